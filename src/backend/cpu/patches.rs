@@ -1,0 +1,174 @@
+//! Fused inference of a patch model. A block of pictures goes from levels to levels in cache.
+
+use std::sync::Mutex;
+
+use pulp::{Arch, Simd};
+use rayon::prelude::*;
+
+use super::gates::{PackedGates, softmax};
+use super::simd::{LANES, Lanes, Tile, product, vectorised};
+use super::transpose::{Row, Square, centre};
+use crate::backend::cover::{self, BAND, Cell};
+use crate::backend::panels::{Panels, ROWS};
+use crate::picture::Level;
+use crate::stage::{Patches, Tensor};
+
+pub struct PatchProgram {
+    mean: Tensor,
+    origins: Vec<usize>,
+    offsets: Vec<usize>,
+    project: Panels,
+    gates: PackedGates,
+    maps: Panels,
+    components: usize,
+    /// Tiles in a patch's code.
+    groups: usize,
+    /// Each cell, with the rows of the code table that it reads.
+    bands: Vec<Vec<(Cell, Vec<usize>)>>,
+    output_len: usize,
+    /// Tables that earlier blocks are done with.
+    spare: Mutex<Vec<Tables>>,
+}
+
+/// What one thread keeps of a block.
+struct Tables {
+    picture: Vec<Lanes>,
+    code: Vec<Tile>,
+    posteriors: Vec<Lanes>,
+    mapped: Vec<Tile>,
+    /// Levels on their way in or out. Floats here, so that any level type fits and is aligned.
+    levels: Vec<Lanes>,
+}
+
+impl PatchProgram {
+    pub(super) fn new(Patches { project, mixture, blend }: &Patches) -> Self {
+        let dim = mixture.gates.dim();
+        let groups = dim.div_ceil(ROWS);
+        let with_rows = |cell: Cell| {
+            let rows =
+                cell.patches.iter().flat_map(|patch| (patch * groups * ROWS..).take(dim)).collect();
+            (cell, rows)
+        };
+        Self {
+            mean: project.mean.clone(),
+            origins: project.grid.origins(),
+            offsets: project.grid.offsets(),
+            project: Panels::linear(&project.basis),
+            gates: PackedGates::new(&mixture.gates),
+            maps: Panels::maps(mixture),
+            components: mixture.gates.components(),
+            groups,
+            bands: cover::bands(blend)
+                .into_iter()
+                .map(|band| band.into_iter().map(with_rows).collect())
+                .collect(),
+            output_len: blend.subspace.grid.picture.len(),
+            spare: Mutex::default(),
+        }
+    }
+
+    pub(super) fn run<T: Level>(&self, arch: Arch, input: &[T], output: &mut [T]) {
+        let inputs = input.par_chunks(LANES * self.mean.values().len());
+        inputs.zip(output.par_chunks_mut(LANES * self.output_len)).for_each_init(
+            Square::new,
+            |square, (input, output)| {
+                let spare = crate::lock(&self.spare).pop();
+                let mut tables = spare.unwrap_or_else(|| self.tables());
+                vectorised!(arch, |_simd| self.load(input, square, &mut tables));
+                vectorised!(arch, |simd| self.encode(simd, &mut tables));
+                vectorised!(arch, |simd| self.blend(simd, &mut tables, square, output));
+                crate::lock(&self.spare).push(tables);
+            },
+        );
+    }
+
+    fn tables(&self) -> Tables {
+        let len = self.mean.values().len();
+        Tables {
+            picture: bytemuck::zeroed_vec(len),
+            code: bytemuck::zeroed_vec(self.groups),
+            posteriors: bytemuck::zeroed_vec(self.components),
+            mapped: bytemuck::zeroed_vec(self.origins.len() * self.groups),
+            levels: bytemuck::zeroed_vec(len.max(BAND)),
+        }
+    }
+
+    #[inline(always)]
+    fn load<T: Level>(&self, input: &[T], square: &mut Square<T>, tables: &mut Tables) {
+        let rows = &mut as_rows(&mut tables.levels)[..tables.picture.len()];
+        square.gather(input, rows);
+        for ((levels, &mean), lanes) in rows.iter().zip(self.mean.values()).zip(&mut tables.picture)
+        {
+            centre(levels, mean, lanes);
+        }
+    }
+
+    /// Projects each patch, and mixes the components' maps of its code.
+    #[inline(always)]
+    fn encode<S: Simd>(&self, simd: S, tables: &mut Tables) {
+        let Tables { picture, code, posteriors, mapped, .. } = tables;
+        let mut tile = [Lanes::ZERO; ROWS];
+        for (patch, mapped) in mapped.chunks_exact_mut(self.groups).enumerate() {
+            let picture = &picture[self.origins[patch]..];
+            for (panel, tile) in self.project.of(patch).zip(code.iter_mut()) {
+                product(simd, panel, self.offsets.iter().map(|&offset| &picture[offset]), tile);
+            }
+            let code = code.as_flattened();
+            if self.components == 1 {
+                for (panel, tile) in self.maps.of(patch).zip(mapped) {
+                    product(simd, panel, code.iter(), tile);
+                }
+                continue;
+            }
+            posteriors.fill(Lanes::ZERO);
+            self.gates.add_scores(simd, patch, code, posteriors);
+            softmax(posteriors);
+            mapped.fill([Lanes::ZERO; ROWS]);
+            for (map, posterior) in (patch * self.components..).zip(posteriors.iter()) {
+                for (panel, sums) in self.maps.of(map).zip(mapped.iter_mut()) {
+                    product(simd, panel, code.iter(), &mut tile);
+                    for (sum, row) in sums.iter_mut().zip(&tile) {
+                        sum.add_product(simd, row, posterior);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn blend<S: Simd, T: Level>(
+        &self,
+        simd: S,
+        tables: &mut Tables,
+        square: &mut Square<T>,
+        output: &mut [T],
+    ) {
+        let (codes, levels) = (tables.mapped.as_flattened(), as_rows::<T>(&mut tables.levels));
+        let mut tile = [Lanes::ZERO; ROWS];
+        for (first, band) in (0..).step_by(BAND).zip(&self.bands) {
+            for (cell, rows) in band {
+                for (panel, quad) in cell.panels().zip(&cell.quads) {
+                    product(simd, panel, rows.iter().map(|&row| &codes[row]), &mut tile);
+                    for (levels, values) in
+                        levels[quad * ROWS - first..][..ROWS].iter_mut().zip(&tile)
+                    {
+                        for (level, value) in levels.iter_mut().zip(values.iter()) {
+                            *level = T::nearest(value * T::WHITE);
+                        }
+                    }
+                }
+            }
+            square.scatter(
+                &levels[..BAND.min(self.output_len - first)],
+                first,
+                self.output_len,
+                output,
+            );
+        }
+    }
+}
+
+#[inline(always)]
+fn as_rows<T: Level>(lanes: &mut [Lanes]) -> &mut [Row<T>] {
+    bytemuck::cast_slice_mut(lanes)
+}

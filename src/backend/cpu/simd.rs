@@ -1,0 +1,189 @@
+//! The two products that the CPU back end stands on, written once for every instruction set.
+//!
+//! Samples lie along the vector lanes, [`LANES`] to a block. So the shapes of a model decide only
+//! how long loops run, never how full the vectors are, and a sample's result cannot depend on its
+//! neighbours.
+
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::{Pod, Zeroable};
+use pulp::Simd;
+
+use crate::backend::panels::{Column, ROWS};
+
+/// The samples in a block.
+pub(crate) const LANES: usize = 64;
+
+/// One value of each sample of a block.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Lanes(pub [f32; LANES]);
+
+impl Lanes {
+    pub const ZERO: Self = Self([0.0; LANES]);
+
+    #[inline(always)]
+    pub fn vectors<S: Simd>(&self) -> &[S::f32s] {
+        S::as_simd_f32s(&self.0).0
+    }
+
+    #[inline(always)]
+    pub fn vectors_mut<S: Simd>(&mut self) -> &mut [S::f32s] {
+        S::as_mut_simd_f32s(&mut self.0).0
+    }
+
+    /// `self += a * b`.
+    #[inline(always)]
+    pub fn add_product<S: Simd>(&mut self, simd: S, a: &Self, b: &Self) {
+        for (index, sum) in self.vectors_mut::<S>().iter_mut().enumerate() {
+            *sum = simd.mul_add_e_f32s(a.vectors::<S>()[index], b.vectors::<S>()[index], *sum);
+        }
+    }
+
+    #[inline(always)]
+    pub fn sum<S: Simd>(&self, simd: S) -> f32 {
+        let mut sum = simd.splat_f32s(0.0);
+        for &vector in self.vectors::<S>() {
+            sum = simd.add_f32s(sum, vector);
+        }
+        simd.reduce_sum_f32s(sum)
+    }
+}
+
+impl Deref for Lanes {
+    type Target = [f32; LANES];
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Lanes {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+/// Compiles `$body` for each instruction set and runs it for `$arch`. Only code that is inlined
+/// into it gains, which is why kernels are `#[inline(always)]` and loop without closures.
+macro_rules! vectorised {
+    ($arch:expr, |$simd:ident| $body:expr) => {
+        match $arch {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V4($simd) => pulp::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V3($simd) => pulp::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "aarch64")]
+            pulp::Arch::Neon($simd) => pulp::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
+            _ => {
+                let $simd = pulp::Scalar::new();
+                $body
+            }
+        }
+    };
+}
+pub(super) use vectorised;
+
+/// [`ROWS`] rows of results for one block.
+pub(super) type Tile = [Lanes; ROWS];
+
+/// `tile = bias + weights * rows`, for one panel. It ends with the shorter of the two.
+#[inline(always)]
+pub(super) fn product<'a, S: Simd>(
+    simd: S,
+    panel: &[Column],
+    rows: impl Iterator<Item = &'a Lanes> + Clone,
+    tile: &mut Tile,
+) {
+    if S::REGISTER_COUNT >= 32 {
+        product_by::<S, 4>(simd, panel, rows, tile);
+    } else {
+        product_by::<S, 2>(simd, panel, rows, tile);
+    }
+}
+
+/// Keeps `ROWS` by `WIDE` vectors of sums in registers.
+#[inline(always)]
+fn product_by<'a, S: Simd, const WIDE: usize>(
+    simd: S,
+    panel: &[Column],
+    rows: impl Iterator<Item = &'a Lanes> + Clone,
+    tile: &mut Tile,
+) {
+    for part in 0..LANES / S::F32_LANES / WIDE {
+        let mut sums = [[simd.splat_f32s(0.0); WIDE]; ROWS];
+        for (sums, bias) in sums.iter_mut().zip(panel[0]) {
+            *sums = [simd.splat_f32s(bias); WIDE];
+        }
+        for (column, row) in panel[1..].iter().zip(rows.clone()) {
+            let values = row.vectors::<S>().as_chunks::<WIDE>().0[part];
+            for (sums, &weight) in sums.iter_mut().zip(column) {
+                for (sum, value) in sums.iter_mut().zip(values) {
+                    *sum = simd.mul_add_e_f32s(simd.splat_f32s(weight), value, *sum);
+                }
+            }
+        }
+        for (row, sums) in tile.iter_mut().zip(sums) {
+            row.vectors_mut::<S>().as_chunks_mut::<WIDE>().0[part] = sums;
+        }
+    }
+}
+
+/// The dot product of each row on the left with each on the right, over all their blocks.
+#[inline(always)]
+pub(super) fn dots<'a, S: Simd>(
+    simd: S,
+    blocks: impl Iterator<Item = (&'a Tile, &'a Tile)> + Clone,
+) -> [[f32; ROWS]; ROWS] {
+    if S::REGISTER_COUNT >= 32 {
+        dots_by::<S, 4>(simd, blocks)
+    } else {
+        dots_by::<S, 2>(simd, blocks)
+    }
+}
+
+/// Keeps `ROWS` by `WIDE` vectors of sums in registers, and adds their lanes at the end.
+#[inline(always)]
+fn dots_by<'a, S: Simd, const WIDE: usize>(
+    simd: S,
+    blocks: impl Iterator<Item = (&'a Tile, &'a Tile)> + Clone,
+) -> [[f32; ROWS]; ROWS] {
+    let mut dots = [[0.0; ROWS]; ROWS];
+    for part in 0..ROWS / WIDE {
+        let mut sums = [[simd.splat_f32s(0.0); WIDE]; ROWS];
+        for (left, right) in blocks.clone() {
+            let right = &right.as_chunks::<WIDE>().0[part];
+            for index in 0..LANES / S::F32_LANES {
+                for (sums, left) in sums.iter_mut().zip(left) {
+                    for (sum, right) in sums.iter_mut().zip(right) {
+                        *sum = simd.mul_add_e_f32s(
+                            left.vectors::<S>()[index],
+                            right.vectors::<S>()[index],
+                            *sum,
+                        );
+                    }
+                }
+            }
+        }
+        for (dots, sums) in dots.iter_mut().zip(sums) {
+            for (dot, sum) in dots[part * WIDE..].iter_mut().zip(sums) {
+                *dot = simd.reduce_sum_f32s(sum);
+            }
+        }
+    }
+    dots
+}

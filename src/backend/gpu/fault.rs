@@ -1,0 +1,31 @@
+//! Real faults on demand, for tests of what becomes of a job when its GPU fails.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+
+/// Something that happens to a batch on its way to the device.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// The device is destroyed.
+    Lost,
+    /// A buffer is asked for that no device can give.
+    Allocation,
+    /// The wait for the batch ends at once.
+    Timeout,
+    /// The batch comes back as zeros, and the driver reports nothing.
+    Zeros,
+}
+
+/// What happens to the coming batches of a device, and of those that are opened in its place.
+#[derive(Default)]
+pub(super) struct Faults {
+    pub planned: Mutex<VecDeque<Option<Fault>>>,
+    pub impatient: AtomicBool,
+}
+
+impl Faults {
+    pub fn next(&self) -> Option<Fault> {
+        crate::lock(&self.planned).pop_front().flatten()
+    }
+}

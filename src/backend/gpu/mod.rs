@@ -1,0 +1,135 @@
+//! The GPU back end: the WGSL kernels in `shaders/`, through wgpu.
+
+mod adapters;
+mod device;
+mod fault;
+mod patches;
+mod profile;
+mod resample;
+mod samples;
+mod shader;
+mod stream;
+mod visible;
+
+use std::sync::Arc;
+
+pub use self::adapters::{Adapter, Adapters};
+use self::device::Device;
+pub use self::fault::Fault;
+use self::patches::PatchProgram;
+pub use self::profile::{Kernel, Peak, Profile};
+pub use self::samples::Samples;
+pub use self::shader::Shader;
+use self::stream::Slots;
+use super::{Backend, Expectation, Program, Side};
+use crate::Result;
+use crate::picture::{Level, Shape, Stack};
+use crate::stage::{Grid, Matrices, Pipeline, Plan, Resample};
+
+/// The device memory that one batch aims for: about 2,000 faces. The slowest integrated GPUs
+/// take some tens of milliseconds over that.
+const BATCH_BYTES: usize = 48 << 20;
+
+/// An open GPU. Clones share it.
+#[derive(Clone)]
+pub struct Gpu {
+    device: Arc<Device>,
+    slots: Arc<Slots>,
+    batch_bytes: usize,
+}
+
+impl Gpu {
+    /// Opens an adapter. No shader is compiled until it is used.
+    pub fn open(adapter: &Adapter) -> Result<Self> {
+        Ok(Self::new(Device::open(adapter, Arc::default())?, BATCH_BYTES))
+    }
+
+    fn new(device: Device, batch_bytes: usize) -> Self {
+        Self { device: Arc::new(device), slots: Arc::new(Slots::new()), batch_bytes }
+    }
+
+    /// Opens the same adapter afresh, for batches a quarter of the size. It is what to try after
+    /// a failure.
+    pub fn reopen_smaller(&self) -> Result<Self> {
+        Ok(Self::new(
+            Device::open(&self.device.adapter, self.device.faults.clone())?,
+            self.batch_bytes / 4,
+        ))
+    }
+
+    /// What was opened.
+    pub fn adapter(&self) -> &Adapter {
+        &self.device.adapter
+    }
+
+    /// Plans what happens to each of the coming read-backs.
+    pub fn inject(&self, faults: impl IntoIterator<Item = Option<Fault>>) {
+        *crate::lock(&self.device.faults.planned) = faults.into_iter().collect();
+    }
+}
+
+impl Backend for Gpu {
+    type Samples = Samples;
+    type Program = GpuProgram;
+
+    fn windows(&self, pictures: &Stack, mean: &Matrices, grid: &Grid) -> Result<Samples> {
+        self.device.guarded(|| Samples::windows(&self.device, pictures, mean, grid))
+    }
+
+    fn columns(&self, matrices: &Matrices) -> Result<Samples> {
+        self.device.guarded(|| Samples::columns(&self.device, matrices))
+    }
+
+    fn project(&self, samples: &Samples, basis: &Matrices) -> Result<Samples> {
+        self.device.guarded(|| samples.project(&self.device, basis))
+    }
+
+    fn moments(&self, left: &Samples, right: &Samples) -> Result<Matrices> {
+        self.device.guarded(|| left.moments(&self.device, right))
+    }
+
+    fn expectation(
+        &self,
+        sides: [Side<'_, Samples>; 2],
+        wanted: &[[usize; 2]],
+    ) -> Result<Expectation> {
+        self.device.guarded(|| samples::expectation(&self.device, sides, wanted))
+    }
+
+    fn load(&self, pipeline: &Pipeline) -> Result<GpuProgram> {
+        let kind = match pipeline.plan() {
+            Plan::Resample(stage) => Kind::Resample(*stage),
+            Plan::Patches(stages) => Kind::Patches(Box::new(
+                self.device.guarded(|| PatchProgram::new(&self.device, stages))?,
+            )),
+        };
+        Ok(GpuProgram { gpu: self.clone(), kind })
+    }
+}
+
+/// A pipeline with its weights on a GPU.
+pub struct GpuProgram {
+    gpu: Gpu,
+    kind: Kind,
+}
+
+enum Kind {
+    Resample(Resample),
+    Patches(Box<PatchProgram>),
+}
+
+impl GpuProgram {
+    /// Where it runs.
+    pub fn gpu(&self) -> &Gpu {
+        &self.gpu
+    }
+}
+
+impl Program for GpuProgram {
+    fn run<T: Level>(&self, shapes: [Shape; 2], input: &[T], output: &mut [T]) -> Result<()> {
+        match &self.kind {
+            Kind::Resample(stage) => resample::run(&self.gpu, stage, shapes, input, output),
+            Kind::Patches(program) => program.run(&self.gpu, input, output),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Batches in flight. Each has a slot of reused buffers, so that one batch's upload, another's
+//! kernels and a third's read-back overlap, and a steady stream allocates no buffer.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, PoisonError};
+
+use wgpu::{Buffer, BufferUsages, MapMode};
+
+use super::device::{Device, Download, Launch, Mapping, Params, failed, mapped};
+use crate::{Result, lock};
+
+const IN_FLIGHT: usize = 3;
+
+/// One trip to the device and back.
+pub(super) struct Batch<'a, Plan> {
+    pub params: Params,
+    pub input: &'a [u8],
+    pub output: &'a mut [u8],
+    /// The output is pieces of `.0` bytes, which lie `.1` apart on the device.
+    pub pieces: (usize, usize),
+    /// The bytes that the kernels need in the two scratch buffers and the output buffer.
+    pub room: [usize; 3],
+    /// What the kernels need to know besides.
+    pub plan: Plan,
+}
+
+/// The buffers of one batch.
+pub(super) struct Slot {
+    pub params: Buffer,
+    pub input: Buffer,
+    pub scratch: [Buffer; 2],
+    pub output: Buffer,
+    /// Mapped whenever the slot is idle: the parameters, then the input.
+    upload: Buffer,
+    download: Buffer,
+    /// Input, scratch and output bytes.
+    room: [usize; 4],
+}
+
+/// Kernels that turn a slot's input into its output.
+pub(super) trait Kernels<Plan> {
+    fn launches<'a>(&'a self, slot: &'a Slot, plan: &Plan) -> Vec<Launch<'a>>;
+}
+
+/// The slots of a device, shared by all threads. `None` is a slot with no buffers yet.
+pub(super) struct Slots {
+    idle: Mutex<Vec<Option<Slot>>>,
+    returned: Condvar,
+}
+
+/// The right to one slot. The buffers of a batch that failed are not used again.
+struct Lease<'a> {
+    slots: &'a Slots,
+    slot: Option<Slot>,
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        lock(&self.slots.idle).push(self.slot.take());
+        self.slots.returned.notify_one();
+    }
+}
+
+struct Flight<'a> {
+    lease: Lease<'a>,
+    slot: Slot,
+    download: Download,
+    upload: Mapping,
+    output: &'a mut [u8],
+    pieces: (usize, usize),
+}
+
+impl Slots {
+    pub fn new() -> Self {
+        Self { idle: Mutex::new((0..IN_FLIGHT).map(|_| None).collect()), returned: Condvar::new() }
+    }
+
+    fn lease(&self, wait: bool) -> Option<Lease<'_>> {
+        let idle = self.returned.wait_while(lock(&self.idle), |idle| wait && idle.is_empty());
+        let slot = idle.unwrap_or_else(PoisonError::into_inner).pop()?;
+        Some(Lease { slots: self, slot })
+    }
+
+    /// Runs batches, keeping as many in flight as there are free slots.
+    pub fn stream<'a, Plan>(
+        &'a self,
+        device: &Device,
+        kernels: &impl Kernels<Plan>,
+        batches: impl Iterator<Item = Batch<'a, Plan>>,
+    ) -> Result<()> {
+        let mut flights = VecDeque::<Flight>::new();
+        for batch in batches {
+            // A thread waits for a slot only while it holds none, so threads cannot deadlock.
+            let lease = loop {
+                match self.lease(flights.is_empty()) {
+                    Some(lease) => break lease,
+                    None => flights.pop_front().map_or(Ok(()), |flight| flight.land(device))?,
+                }
+            };
+            flights.push_back(device.guarded(|| Flight::start(device, kernels, lease, batch))?);
+        }
+        flights.into_iter().try_for_each(|flight| flight.land(device))
+    }
+}
+
+impl Slot {
+    fn with_room(device: &Device, old: Option<Self>, needed: [usize; 4]) -> Result<Self> {
+        let had = old.as_ref().map_or([0; 4], |slot| slot.room);
+        let room = std::array::from_fn(|index| needed[index].max(had[index]));
+        if let Some(slot) = old.filter(|_| room == had) {
+            return Ok(slot);
+        }
+        Ok(Self {
+            params: device.uniform()?,
+            input: device.storage(room[0])?,
+            scratch: [device.storage(room[1])?, device.storage(room[2])?],
+            output: device.storage(room[3])?,
+            upload: device.buffer(
+                size_of::<Params>() + room[0],
+                BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+            )?,
+            download: device.readable(room[3])?,
+            room,
+        })
+    }
+}
+
+impl<'a> Flight<'a> {
+    fn start<Plan>(
+        device: &Device,
+        kernels: &impl Kernels<Plan>,
+        mut lease: Lease<'a>,
+        batch: Batch<'a, Plan>,
+    ) -> Result<Self> {
+        let Batch { params, input, output, pieces, room: [first, second, third], plan } = batch;
+        let slot = Slot::with_room(device, lease.slot.take(), [input.len(), first, second, third])?;
+
+        const HEAD: usize = size_of::<Params>();
+        let mut staged = slot.upload.get_mapped_range_mut(..).map_err(failed)?;
+        staged.slice(..HEAD).copy_from_slice(bytemuck::bytes_of(&params));
+        staged.slice(HEAD..HEAD + input.len()).copy_from_slice(input);
+        drop(staged);
+        slot.upload.unmap();
+        device.record(|profile| profile.bytes_up += HEAD + input.len());
+
+        let mut encoder = device.encoder();
+        encoder.copy_buffer_to_buffer(&slot.upload, 0, &slot.params, 0, HEAD as u64);
+        encoder.copy_buffer_to_buffer(
+            &slot.upload,
+            HEAD as u64,
+            &slot.input,
+            0,
+            input.len().next_multiple_of(4) as u64,
+        );
+        device.encode(&mut encoder, &kernels.launches(&slot, &plan))?;
+        let len = output.len() / pieces.0 * pieces.1;
+        let download =
+            device.download(encoder, (&slot.output, len), (&slot.params, &params), &slot.download);
+        let upload = device.map(&slot.upload, MapMode::Write);
+        Ok(Self { lease, slot, download, upload, output, pieces })
+    }
+
+    fn land(self, device: &Device) -> Result<()> {
+        let Self { mut lease, slot, download, upload, output, pieces: (len, pitch) } = self;
+        device.guarded(|| {
+            device.receive(&download, &slot.download, |bytes| {
+                output
+                    .chunks_exact_mut(len)
+                    .zip(bytes.chunks_exact(pitch))
+                    .for_each(|(to, from)| to.copy_from_slice(&from[..len]));
+            })?;
+            mapped(&upload)
+        })?;
+        lease.slot = Some(slot);
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! Back ends run stages and sum moments. They know no method.
+//!
+//! Nearly all arithmetic has one of two shapes, and each back end has one tuned routine for each:
+//! *gather rows, multiply by weights, finish*, and *sum outer products over samples*.
+
+mod cover;
+pub mod cpu;
+pub mod gpu;
+mod panels;
+
+use crate::Result;
+use crate::picture::{Level, Shape, Stack};
+use crate::stage::{Gates, Grid, Matrices, Pipeline};
+
+/// Whole steps of training and applying, each over all patches at once.
+pub trait Backend: Sync {
+    /// For each patch, one vector for each sample. They stay on the device.
+    type Samples: Sync;
+
+    /// A pipeline with its weights packed and on the device.
+    type Program: Program;
+
+    /// The patches of each picture, less the mean picture.
+    fn windows(&self, pictures: &Stack, mean: &Matrices, grid: &Grid) -> Result<Self::Samples>;
+
+    /// The columns of one matrix for each patch.
+    fn columns(&self, matrices: &Matrices) -> Result<Self::Samples>;
+
+    /// Each patch's `basis` times each of its samples.
+    fn project(&self, samples: &Self::Samples, basis: &Matrices) -> Result<Self::Samples>;
+
+    /// For each patch, the sum over samples of `left * right^T`.
+    fn moments(&self, left: &Self::Samples, right: &Self::Samples) -> Result<Matrices>;
+
+    /// The expectation step of a mixture whose score is the sum of two sides' scores.
+    ///
+    /// `wanted` lists pairs of sides, by index, whose moments to sum.
+    fn expectation(
+        &self,
+        sides: [Side<'_, Self::Samples>; 2],
+        wanted: &[[usize; 2]],
+    ) -> Result<Expectation>;
+
+    /// Makes a pipeline ready to run.
+    fn load(&self, pipeline: &Pipeline) -> Result<Self::Program>;
+
+    /// Each matrix times its own transpose.
+    fn grams(&self, matrices: &Matrices) -> Result<Matrices> {
+        let columns = self.columns(matrices)?;
+        self.moments(&columns, &columns)
+    }
+}
+
+/// A pipeline that is ready to run. Several threads may run it at once.
+pub trait Program: Send + Sync {
+    /// Turns whole pictures into as many others. The caller has checked that the pipeline takes
+    /// `shapes[0]` to `shapes[1]`. A picture's result does not depend on the others.
+    fn run<T: Level>(&self, shapes: [Shape; 2], input: &[T], output: &mut [T]) -> Result<()>;
+}
+
+/// The codes of one side, as [`Backend::project`] or [`Backend::columns`] gave them, and the
+/// Gaussians over them.
+pub type Side<'a, Samples> = (&'a Samples, &'a Gates);
+
+/// What [`Backend::expectation`] sums.
+#[derive(Debug)]
+pub struct Expectation {
+    /// For each wanted pair of sides `a` and `b`, the sum over samples of
+    /// `posterior * [a - centre; 1] * [b - centre; 1]^T`, as `[patches * K, d + 1, d + 1]`.
+    /// Each component is centred by itself, so `f32` loses nothing to cancellation.
+    pub moments: Vec<Matrices>,
+    /// The sum over patches and samples of `ln(sum over k of exp(score))`.
+    pub log_likelihood: f64,
+}

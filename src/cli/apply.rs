@@ -1,0 +1,124 @@
+//! `couplet apply`, and the flags and summary of every command that writes pictures.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use couplet::{DEFAULT_MODEL, Fit, Format, Job, Model, Options, Result, Shard, Summary};
+use serde_json::json;
+
+use super::output::{COULD_NOT_RUN, Outcome, complain, counted, error_json};
+use super::{Global, pair, watch};
+
+#[derive(Args)]
+pub struct Apply {
+    /// A model file, or csl, bicubic or bspline
+    #[arg(long, default_value = DEFAULT_MODEL)]
+    model: PathBuf,
+    /// Map targets back to sources
+    #[arg(long)]
+    reverse: bool,
+    /// Resize each picture to this first
+    #[arg(long, value_name = "WxH", value_parser = pair)]
+    size: Option<[usize; 2]>,
+    /// crop, pad or stretch, where the proportions differ [default: crop]
+    #[arg(long, requires = "size")]
+    fit: Option<Fit>,
+    #[command(flatten)]
+    pub files: Files,
+}
+
+impl Apply {
+    pub fn run(self, global: &Global) -> Result<Outcome> {
+        let model = Model::open(&self.model)?;
+        let mut options = Options::default();
+        (options.size, options.fit) = (self.size, self.fit.unwrap_or_default());
+        self.files.run(global, &if self.reverse { model.reversed()? } else { model }, options)
+    }
+}
+
+#[derive(Args)]
+pub struct Files {
+    /// Pictures, folders, .tar files, .npy stacks, or - for a piped tar or PNM frames
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// A folder, a picture, a .tar, a .npy, or - for a pipe
+    #[arg(long, short)]
+    output: PathBuf,
+    /// png, jpg, webp or tiff [default: png; members of a tar keep theirs]
+    #[arg(long)]
+    format: Option<Format>,
+    /// The quality of JPEG, from 1 to 100
+    #[arg(long, default_value_t = Options::default().quality)]
+    quality: u8,
+    /// Keep EXIF, which may hold a location
+    #[arg(long)]
+    keep_metadata: bool,
+    /// Replace files that this job did not write
+    #[arg(long)]
+    overwrite: bool,
+    /// Do part I of N, counted from 0
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+}
+
+impl Files {
+    pub fn is_piped(&self) -> bool {
+        self.output == Path::new("-")
+    }
+
+    pub fn run(self, global: &Global, model: &Model, mut options: Options) -> Result<Outcome> {
+        (options.format, options.quality, options.keep_metadata) =
+            (self.format, self.quality, self.keep_metadata);
+        (options.overwrite, options.shard) = (self.overwrite, self.shard);
+        let (job, engine) = (Job::new(self.inputs, self.output, options)?, global.engine()?);
+        let (summary, signal) = watch::run(&job, &engine, model, global.quiet)?;
+
+        for (loss, &count) in &summary.losses {
+            log::warn!(
+                "{} lost their {loss}, which the output cannot hold",
+                counted(count, "picture")
+            );
+        }
+        summary.error.iter().for_each(|error| complain(error, true));
+        let status = match () {
+            () if summary.stopped => 128 + signal,
+            () if summary.error.is_some() => COULD_NOT_RUN,
+            () => u8::from(!summary.failures.is_empty()),
+        };
+        let mut json = json!({
+            "model": model.name(),
+            "device": summary.device,
+            "seconds": summary.seconds,
+            "failures": summary.failures.iter().map(error_json).collect::<Vec<_>>(),
+            "dropped": summary.losses,
+            "stopped": summary.stopped,
+            "error": summary.error.as_ref().map(error_json),
+        });
+        let couplet::Counts { done, already_done, skipped, failed, .. } = summary.counts;
+        for (key, count) in [
+            ("done", done),
+            ("already_done", already_done),
+            ("skipped", skipped),
+            ("failed", failed),
+        ] {
+            json[key] = count.into();
+        }
+        Ok(Outcome { text: sentence(&summary), json, status, is_summary: true })
+    }
+}
+
+fn sentence(Summary { counts, device, seconds, stopped, error, .. }: &Summary) -> String {
+    let mut parts =
+        vec![format!("{} done in {seconds:.2} s on {device}", counted(counts.done, "picture"))];
+    for (count, noun, what) in [
+        (counts.already_done, "output", "already done"),
+        (counts.skipped, "other file", "skipped"),
+        (counts.failed, "input", "failed"),
+    ] {
+        parts.extend((count > 0).then(|| format!("{} {what}", counted(count, noun))));
+    }
+    parts.extend(
+        (*stopped || error.is_some()).then(|| "stopped early: run it again to finish".to_owned()),
+    );
+    parts.join("; ") + "\n"
+}

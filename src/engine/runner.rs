@@ -1,0 +1,181 @@
+//! A model on a device, and what happens when that device fails.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use rayon::ThreadPool;
+
+use super::channels::Channels;
+use super::{Device, Engine, describe, or_cpu};
+use crate::backend::cpu::{Cpu, CpuProgram, LANES};
+use crate::backend::gpu::{Gpu, GpuProgram};
+use crate::backend::{Backend, Program};
+use crate::error::{Error, Result, ensure};
+use crate::lock;
+use crate::model::Model;
+use crate::picture::{Level, Shape, Stack, check_range, count_pictures};
+use crate::stage::Plan;
+
+/// How often a failed GPU is opened again, with smaller batches each time.
+const RETRIES: usize = 2;
+
+/// A model that is ready to apply. Several threads may use it at once.
+///
+/// ```
+/// use couplet::{Device, Engine, Model, Shape, Stack};
+///
+/// let runner = Engine::new(Device::Cpu)?.load(&Model::open("csl")?)?;
+/// let small = Stack::new(Shape { width: 24, height: 30, channels: 3 }, vec![90_u8; 24 * 30 * 3])?;
+/// let large = runner.apply(&small)?;
+/// assert_eq!(large.shape(), Shape { width: 96, height: 120, channels: 3 });
+/// # Ok::<(), couplet::Error>(())
+/// ```
+pub struct Runner {
+    model: Model,
+    device: Device,
+    pool: Arc<ThreadPool>,
+    /// What the model started on.
+    first: String,
+    current: Mutex<Arc<Loaded>>,
+}
+
+enum Loaded {
+    Cpu(CpuProgram),
+    Gpu { program: GpuProgram, retries: usize },
+}
+
+impl Runner {
+    pub(super) fn new(engine: &Engine, model: &Model, gpu: Option<&Gpu>) -> Result<Self> {
+        let on_gpu = gpu.map(|gpu| engine.pool.install(|| gpu.load(model.pipeline())));
+        let loaded = match on_gpu.map(|result| or_cpu(engine.device, result)).transpose()?.flatten()
+        {
+            Some(program) => Loaded::Gpu { program, retries: 0 },
+            None => Loaded::Cpu(engine.pool.install(|| Cpu::default().load(model.pipeline()))?),
+        };
+        let (first, current) = (describe(loaded.gpu()), Mutex::new(Arc::new(loaded)));
+        Ok(Self {
+            model: model.clone(),
+            device: engine.device,
+            pool: engine.pool.clone(),
+            first,
+            current,
+        })
+    }
+
+    /// The model.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Names what has run the model, such as `cpu (AVX2)`.
+    pub fn device(&self) -> String {
+        match describe(lock(&self.current).gpu()) {
+            now if now == self.first => now,
+            now => format!("{}, then {now}", self.first),
+        }
+    }
+
+    /// The fewest pictures of a face's size that keep the device busy in one call.
+    pub(crate) fn batch(&self) -> usize {
+        if lock(&self.current).gpu().is_some() { 8 * LANES } else { LANES }
+    }
+
+    /// The shape that the model turns `input` into, or why it cannot.
+    pub fn output_shape(&self, input: Shape) -> Result<Shape> {
+        input.check()?;
+        match self.model.pipeline().plan() {
+            Plan::Resample(stage) => stage.output(input),
+            Plan::Patches(stages) => {
+                let [source, _] = stages.shapes();
+                if input.size() != source.size() {
+                    let cause = format!(
+                        "the picture is {input}, but the model \"{}\" takes aligned pictures of {source}",
+                        self.model.name()
+                    );
+                    return Err(Error::input(cause).with_help(format!("give --size {source} to resize it first, or use --model bicubic, which takes any size")));
+                }
+                Ok(Channels::new(stages.shapes(), input).output)
+            }
+        }
+    }
+
+    /// Applies the model to each picture.
+    ///
+    /// An enlarging model works on luma; chroma and alpha are enlarged bicubically. A model of
+    /// same-size pairs gives the channels that it learned, and keeps alpha.
+    pub fn apply<T: Level>(&self, pictures: &Stack<T>) -> Result<Stack<T>> {
+        let mut output = Stack::black(self.output_shape(pictures.shape())?, pictures.count())?;
+        self.apply_into(pictures.shape(), pictures.levels(), output.levels_mut())?;
+        Ok(output)
+    }
+
+    /// Like [`Self::apply`], between buffers that the caller owns.
+    pub fn apply_into<T: Level>(&self, shape: Shape, input: &[T], output: &mut [T]) -> Result<()> {
+        let (count, result) = (count_pictures(shape, input.len())?, self.output_shape(shape)?);
+        ensure!(
+            output.len() == count * result.len(),
+            "the output has {} levels, but needs {}",
+            output.len(),
+            count * result.len()
+        );
+        check_range(input)?;
+        self.pool.install(|| match self.model.shapes().map(|shapes| Channels::new(shapes, shape)) {
+            Some(channels) if !channels.are_the_models() => {
+                channels.apply(input, output, self.batch(), |shapes, input, output| {
+                    self.run(shapes, input, output)
+                })
+            }
+            _ => self.run([shape, result], input, output),
+        })
+    }
+
+    fn run<T: Level>(&self, shapes: [Shape; 2], input: &[T], output: &mut [T]) -> Result<()> {
+        loop {
+            let loaded = lock(&self.current).clone();
+            match &*loaded {
+                Loaded::Cpu(program) => return program.run(shapes, input, output),
+                Loaded::Gpu { program, retries } => {
+                    let Err(error) = program.run(shapes, input, output) else { return Ok(()) };
+                    // Other threads may have met the same failure. The first replacement stands.
+                    if Arc::ptr_eq(&loaded, &lock(&self.current)) {
+                        let next = Arc::new(self.recover(program.gpu(), *retries, error)?);
+                        let mut current = lock(&self.current);
+                        if Arc::ptr_eq(&loaded, &current) {
+                            *current = next;
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn recover(&self, gpu: &Gpu, retries: usize, error: Error) -> Result<Loaded> {
+        let mut retried = Err(error.clone());
+        if retries < RETRIES {
+            log::warn!("{error}; trying again with smaller batches");
+            retried = gpu.reopen_smaller().and_then(|gpu| gpu.load(self.model.pipeline()));
+        }
+        Ok(match or_cpu(self.device, retried)? {
+            Some(program) => Loaded::Gpu { program, retries: retries + 1 },
+            None => Loaded::Cpu(Cpu::default().load(self.model.pipeline())?),
+        })
+    }
+}
+
+impl Loaded {
+    fn gpu(&self) -> Option<&Gpu> {
+        match self {
+            Self::Cpu(_) => None,
+            Self::Gpu { program, .. } => Some(program.gpu()),
+        }
+    }
+}
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runner")
+            .field("model", &self.model.name())
+            .field("device", &self.device())
+            .finish()
+    }
+}

@@ -1,0 +1,169 @@
+//! Jobs: a model applied to folders, tars, stacks and pipes, with nothing lost and nothing done twice.
+
+mod dataset;
+mod entry;
+mod fit;
+mod options;
+mod outputs;
+mod pipeline;
+mod progress;
+mod records;
+mod route;
+mod sink;
+mod source;
+mod survey;
+mod target;
+mod worker;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+pub use self::dataset::Dataset;
+use self::entry::Halt;
+pub use self::fit::Fit;
+pub use self::options::{Options, Shard};
+pub use self::progress::{Counts, Progress, Summary};
+use self::route::Route;
+use self::source::{Found, Input, Kind, stack::StackFile};
+use self::target::Target;
+use self::worker::Work;
+use crate::error::{Result, ensure};
+use crate::{Engine, Error, Model, Runner, Shape};
+
+/// A guess at the bytes that a face takes in a tar.
+const MEMBER_BYTES: u64 = 2048;
+
+/// Inputs, an output and options: what `couplet apply` does. `docs/jobs.md` has the rules.
+///
+/// ```
+/// use couplet::{Device, Engine, Job, Model, Options};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let out = folder.path();
+/// let (engine, model) = (Engine::new(Device::Auto)?, Model::open("csl")?);
+/// let job = Job::new(["assets/samples"], out, Options::default())?;
+/// let summary = job.run(&engine, &model)?;
+/// assert!(summary.is_complete() && summary.counts.done > 0);
+/// assert_eq!(job.run(&engine, &model)?.counts.already_done, summary.counts.done);
+/// # Ok::<(), couplet::Error>(())
+/// ```
+pub struct Job {
+    inputs: Vec<Input>,
+    output: PathBuf,
+    target: Target,
+    options: Options,
+}
+
+impl Job {
+    /// Checks that the inputs exist and suit the output. The path `-` is a standard stream.
+    pub fn new(
+        inputs: impl IntoIterator<Item = impl Into<PathBuf>>,
+        output: impl Into<PathBuf>,
+        options: Options,
+    ) -> Result<Self> {
+        options.check()?;
+        let (inputs, output) = (
+            Input::classify(&inputs.into_iter().map(Into::into).collect::<Vec<_>>())?,
+            output.into(),
+        );
+        ensure!(!inputs.is_empty(), "there are no inputs");
+        Ok(Self { target: Target::new(&inputs, &output, &options)?, inputs, output, options })
+    }
+
+    /// Does the job. An error means that it could not start; all else is in the summary.
+    pub fn run(&self, engine: &Engine, model: &Model) -> Result<Summary> {
+        self.run_watched(engine, model, &Progress::default())
+    }
+
+    /// Like [`Self::run`], while another thread may watch or stop it.
+    pub fn run_watched(
+        &self,
+        engine: &Engine,
+        model: &Model,
+        progress: &Progress,
+    ) -> Result<Summary> {
+        let start = Instant::now();
+        let runner = self.load(engine, model)?;
+        if let Some([width, height]) = self.options.size {
+            runner
+                .output_shape(Shape::grey(width, height))
+                .map_err(|error| error.within("after --size"))?;
+        }
+        let route =
+            Route::new(self, engine, Work { runner: &runner, options: &self.options, progress });
+        let halt = route.run().err();
+
+        let mut summary = Summary {
+            device: runner.device(),
+            seconds: start.elapsed().as_secs_f64(),
+            ..progress.summary()
+        };
+        match halt {
+            Some(Halt::Stopped) => summary.stopped = true,
+            Some(Halt::Fatal(error) | Halt::Failed(error)) => summary.error = Some(error),
+            None if !route.found_anything() && summary.failures.is_empty() => {
+                let error = Error::input("no pictures were found").with_help("pictures are PNG, JPEG, WebP, TIFF, BMP, GIF or PNM files; tars and stacks are read only where they are named");
+                return Err(error.at(&self.inputs[0].path));
+            }
+            None => {}
+        }
+        Ok(summary)
+    }
+
+    /// Chooses the device. The inputs are counted only as far as that could matter.
+    fn load(&self, engine: &Engine, model: &Model) -> Result<Runner> {
+        let Some([shape, _]) = model.shapes() else {
+            return engine.load_for(model, Shape::grey(1, 1), 0);
+        };
+        let enough =
+            (engine.break_even() / model.pipeline().multiply_adds(shape) as f64).ceil() as u64;
+        let count =
+            self.size(&|pictures| pictures >= enough).map_or(enough, |[pictures, _]| pictures);
+        engine.load_for(model, shape, count as usize)
+    }
+
+    /// The bytes of all inputs of this shard, which [`Counts::input_bytes`] grows to. It lists the
+    /// folders, and gives `None` for a stream or once `give_up` returns true.
+    pub fn input_bytes(&self, give_up: impl Fn() -> bool) -> Option<u64> {
+        self.size(&|_| give_up()).map(|[_, bytes]| bytes)
+    }
+
+    /// About how many pictures and bytes this shard has. `give_up` is told the pictures so far.
+    fn size(&self, give_up: &dyn Fn(u64) -> bool) -> Option<[u64; 2]> {
+        let (mut pictures, mut bytes) = (0, 0);
+        let shards = self.options.shard.map_or(1, Shard::count);
+        for input in &self.inputs {
+            let size = input.path.metadata().map_or(0, |metadata| metadata.len());
+            match input.kind {
+                _ if input.is_stream() || give_up(pictures / shards) => return None,
+                Kind::Tar => (pictures, bytes) = (pictures + size / MEMBER_BYTES, bytes + size),
+                Kind::Stack => {
+                    (pictures, bytes) = (
+                        pictures
+                            + StackFile::open(&input.path).map_or(0, |stack| stack.count as u64),
+                        bytes + size,
+                    )
+                }
+                _ => {
+                    let mut tally = |found| {
+                        if let Found::Entry(entry) = found {
+                            (pictures, bytes) = (pictures + 1, bytes + entry.size);
+                        }
+                        if give_up(pictures / shards) { Err(Halt::Stopped) } else { Ok(()) }
+                    };
+                    input.read(Some(&self.output), &mut tally).ok()?;
+                }
+            }
+        }
+        Some([pictures / shards, bytes / shards])
+    }
+}
+
+impl std::fmt::Debug for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Job")
+            .field("output", &self.output)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}

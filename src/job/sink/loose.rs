@@ -1,0 +1,110 @@
+//! A file for each picture.
+
+use std::io::{ErrorKind as Io, Write};
+use std::path::{Path, PathBuf};
+
+use super::Sink;
+use crate::error::{At, ErrorKind, Result};
+use crate::job::Progress;
+use crate::job::entry::{Entry, Flow, Halt};
+use crate::job::outputs::Outputs;
+use crate::job::pipeline::Turn;
+use crate::job::records::{Recipe, Written};
+use crate::job::worker::{Item, State};
+use crate::picture::{Format, decode};
+
+pub(in crate::job) struct Loose<'a> {
+    pub outputs: &'a Outputs<'a>,
+    pub progress: &'a Progress,
+    pub job: u64,
+    pub format: Format,
+    /// The output's name, where the user gave the only picture one.
+    pub only_name: Option<&'a Path>,
+}
+
+impl Loose<'_> {
+    fn name(&self, entry: &Entry) -> PathBuf {
+        self.only_name.map_or_else(|| entry.output_name(self.format), Path::to_owned)
+    }
+}
+
+impl Sink for Loose<'_> {
+    fn is_ordered(&self) -> bool {
+        false
+    }
+
+    fn admit(&self, entry: &mut Entry) -> Result<Option<Recipe>> {
+        let recipe = Recipe {
+            job: self.job,
+            address: entry.address.unwrap_or(0),
+            input: entry.content_hash()?,
+        };
+        let decodes = |path: &Path| {
+            std::fs::read(path).is_ok_and(|bytes| decode(&bytes, &|_| Ok(())).is_ok())
+        };
+        let needed = self.outputs.is_needed(&self.name(entry), || recipe, decodes)?;
+        if !needed {
+            self.progress.count(|counts| counts.already_done += 1);
+        }
+        Ok(needed.then_some(recipe))
+    }
+
+    fn format(&self, _: &Entry, _: Option<Format>) -> Option<Format> {
+        Some(self.format)
+    }
+
+    fn put(&self, items: Vec<Item>, bytes: &[u8], _: &Turn) -> Flow {
+        let (records, mut ready) = (&self.outputs.records, Vec::with_capacity(items.len()));
+        for Item { entry, recipe, state } in items {
+            match state {
+                State::Made { bytes: range, .. } => {
+                    let (name, bytes) = (self.name(&entry), &bytes[range]);
+                    let temporary = records.temporary(&name).and_then(|(mut file, temporary)| {
+                        file.write_all(bytes).map(|()| temporary)
+                    });
+                    let temporary = temporary
+                        .or_else(|error| Err(error).at(records.root().join(&name)))
+                        .map_err(Halt::Fatal)?;
+                    ready.push((
+                        name,
+                        recipe,
+                        Written {
+                            len: bytes.len() as u64,
+                            crc: crc32fast::hash(bytes),
+                            modified: 0,
+                        },
+                        temporary,
+                    ));
+                }
+                State::Failed(error) => self.progress.fail(error),
+                State::Passing(_) | State::Decoded(..) => {
+                    self.progress.count(|counts| counts.skipped += 1)
+                }
+            }
+        }
+        if !ready.is_empty() {
+            records
+                .append(
+                    ready
+                        .iter()
+                        .map(|(name, recipe, written, _)| (name.as_path(), *recipe, *written)),
+                )
+                .map_err(Halt::Fatal)?;
+        }
+        for (.., temporary) in ready {
+            match temporary.rename() {
+                Ok(()) => self.progress.count(|counts| counts.done += 1),
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Io(Io::StorageFull | Io::QuotaExceeded)
+                    ) =>
+                {
+                    return Err(Halt::Fatal(error));
+                }
+                Err(error) => self.progress.fail(error),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+//! Where outputs go.
+
+mod loose;
+mod serial;
+mod stack;
+mod tar;
+
+pub(super) use self::loose::Loose;
+pub(super) use self::serial::{Container, Destination, Serial, WholeFile};
+use super::entry::{Entry, Flow};
+use super::pipeline::Turn;
+use super::records::Recipe;
+use super::worker::Item;
+use crate::Result;
+use crate::picture::Format;
+
+/// Takes outputs from all threads of a job.
+pub(super) trait Sink: Sync {
+    /// Whether outputs must arrive in the order of the inputs.
+    fn is_ordered(&self) -> bool;
+
+    /// What the entry's output will be made from, or `None` if it is there already.
+    fn admit(&self, entry: &mut Entry) -> Result<Option<Recipe>>;
+
+    /// The format of an entry's output, given that of its input. `None` asks for bare levels.
+    fn format(&self, entry: &Entry, input: Option<Format>) -> Option<Format>;
+
+    /// Takes finished and failed items, whose outputs lie in `bytes`.
+    fn put(&self, items: Vec<Item>, bytes: &[u8], turn: &Turn) -> Flow;
+}

@@ -1,0 +1,73 @@
+//! PNM frames one after another, as `ffmpeg -f image2pipe` writes them.
+
+use std::io::{Cursor, Read};
+use std::path::Path;
+
+use image::ImageDecoder;
+use image::codecs::pnm::{PnmDecoder, PnmSubtype, SampleEncoding};
+
+use super::{Found, Visit, row};
+use crate::error::{Error, Result, ensure};
+use crate::job::entry::{Content, Flow};
+use crate::picture::{Shape, check_file_size, check_input};
+
+/// The size of the largest header of a frame.
+const MAX_HEADER: usize = 4096;
+
+pub(super) fn read(path: &Path, mut reader: impl Read, visit: Visit) -> Flow {
+    let (file, mut ahead) = (path.into(), Vec::new());
+    for index in 0.. {
+        let Some(frame) = next(&mut reader, &mut ahead)
+            .map_err(|error| error.within(format_args!("frame {index}")))?
+        else {
+            break;
+        };
+        visit(Found::Entry(row(
+            &file,
+            Path::new(""),
+            index,
+            frame.len(),
+            Content::Encoded(frame),
+        )))?;
+    }
+    Ok(())
+}
+
+/// Cuts the next frame off the stream. `ahead` holds what was read past the one before.
+fn next(reader: &mut impl Read, ahead: &mut Vec<u8>) -> Result<Option<Vec<u8>>> {
+    let mut fill = |ahead: &mut Vec<u8>, len: usize| {
+        reader.take(len.saturating_sub(ahead.len()) as u64).read_to_end(ahead)
+    };
+    fill(ahead, MAX_HEADER)?;
+    let gap = ahead.len() - ahead.trim_ascii_start().len();
+    if gap == ahead.len() && gap < MAX_HEADER {
+        return Ok(None);
+    }
+    let len = gap + frame_len(&ahead[gap..])?;
+    fill(ahead, len)?;
+    ensure!(ahead.len() >= len, "the stream ends after {} of its {len} bytes", ahead.len());
+    let frame = ahead[gap..len].to_vec();
+    ahead.drain(..len);
+    Ok(Some(frame))
+}
+
+fn frame_len(start: &[u8]) -> Result<usize> {
+    let decoder = PnmDecoder::new(Cursor::new(start)).map_err(|error| {
+        Error::input(format!("there is no PNM header of at most {MAX_HEADER} bytes: {error}"))
+    })?;
+    let ((width, height), colour, subtype) =
+        (decoder.dimensions(), decoder.color_type(), decoder.subtype());
+    let shape = Shape::grey(width as usize, height as usize);
+    check_input(shape)?;
+    ensure!(
+        subtype.sample_encoding() == SampleEncoding::Binary,
+        "frames in a stream must be binary PNM, not text"
+    );
+    let row = if let PnmSubtype::Bitmap(_) = subtype {
+        shape.width.div_ceil(8)
+    } else {
+        shape.width * usize::from(colour.bytes_per_pixel())
+    };
+    let len = decoder.into_inner().0.position() + (row * shape.height) as u64;
+    check_file_size(len).map(|()| len as usize)
+}

@@ -1,0 +1,182 @@
+//! Inputs. Each pushes its entries, in a fixed order, to whoever reads it.
+
+mod folder;
+mod frames;
+pub(super) mod stack;
+pub(super) mod tar;
+
+use std::collections::HashSet;
+use std::io::{BufReader, Cursor, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use super::entry::{Content, Entry, Flow, Place};
+use crate::error::{At, Error, Result, ensure};
+use crate::files;
+use crate::picture::{Format, MAX_FILE_BYTES};
+
+/// What a source comes across.
+pub(crate) enum Found {
+    Entry(Entry),
+    /// A file that is no picture.
+    Skipped,
+    /// A folder that cannot be listed.
+    Failed(Error),
+}
+
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(Found) -> Flow;
+
+pub(crate) struct Input {
+    pub path: PathBuf,
+    pub kind: Kind,
+    /// The folder that its outputs go in, where several inputs share an output.
+    pub prefix: PathBuf,
+}
+
+pub(crate) enum Kind {
+    /// All pictures that were named one by one.
+    Files(Vec<PathBuf>),
+    Folder,
+    Tar,
+    Stack,
+    /// Standard input, with the bytes that told what it holds.
+    Stream(Stream, Vec<u8>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Tar,
+    Frames,
+    Picture,
+}
+
+/// Whether a path ends in an extension, in any letter case.
+pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+impl Input {
+    /// Tells what each path is. The same file named twice counts once.
+    pub fn classify(paths: &[PathBuf]) -> Result<Vec<Self>> {
+        let (mut inputs, mut pictures, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        for path in paths {
+            if path == Path::new("-") {
+                ensure!(paths.len() == 1, "standard input cannot be mixed with other inputs");
+                return Ok(vec![Self::stream().at("standard input")?]);
+            }
+            let (metadata, name) = (path.metadata().at(path)?, files::own_name(path));
+            let (kind, prefix) = match () {
+                () if !seen.insert((files::identity(path).at(path)?, name.clone())) => continue,
+                () if metadata.is_dir() => (Kind::Folder, name),
+                () if has_extension(path, "tar") => (Kind::Tar, PathBuf::new()),
+                () if has_extension(path, "npy") => (Kind::Stack, name.with_extension("")),
+                () => {
+                    pictures.push(path.clone());
+                    continue;
+                }
+            };
+            inputs.push(Self { path: path.clone(), kind, prefix });
+        }
+        if let Some(first) = pictures.first() {
+            inputs.insert(
+                0,
+                Self { path: first.clone(), kind: Kind::Files(pictures), prefix: PathBuf::new() },
+            );
+        }
+        if let [only] = &mut inputs[..] {
+            only.prefix.clear();
+        }
+        Ok(inputs)
+    }
+
+    fn stream() -> Result<Self> {
+        ensure!(
+            !std::io::stdin().is_terminal(),
+            "it is a terminal, where a tar or PNM frames should be piped"
+        );
+        let mut start = Vec::new();
+        std::io::stdin().take(512).read_to_end(&mut start)?;
+        ensure!(!start.is_empty(), "it is empty");
+        let stream = match Format::of_content(&start) {
+            _ if start.get(257..262) == Some(b"ustar") => Stream::Tar,
+            Some(Format::Pnm) => Stream::Frames,
+            Some(_) => Stream::Picture,
+            None => Stream::Tar,
+        };
+        Ok(Self {
+            path: "standard input".into(),
+            kind: Kind::Stream(stream, start),
+            prefix: PathBuf::new(),
+        })
+    }
+
+    /// The paths that the user gave.
+    pub fn paths(&self) -> &[PathBuf] {
+        match &self.kind {
+            Kind::Files(paths) => paths,
+            _ => std::slice::from_ref(&self.path),
+        }
+    }
+
+    pub fn is_tar(&self) -> bool {
+        matches!(self.kind, Kind::Tar | Kind::Stream(Stream::Tar, _))
+    }
+
+    pub fn is_stream(&self) -> bool {
+        matches!(self.kind, Kind::Stream(..))
+    }
+
+    /// Whether its pictures are files of their own.
+    pub fn is_loose(&self) -> bool {
+        matches!(self.kind, Kind::Files(_) | Kind::Folder)
+    }
+
+    /// Visits each entry. Folders are read without the folder `except`, where the outputs go.
+    pub fn read(&self, except: Option<&Path>, visit: Visit) -> Flow {
+        let Self { path, kind, prefix } = self;
+        let flow = match kind {
+            Kind::Files(paths) => folder::read_files(paths, visit),
+            Kind::Folder => folder::read(path, prefix, except, visit),
+            Kind::Stack => stack::read(path, prefix, visit),
+            Kind::Tar => std::fs::File::open(path)
+                .map_err(Into::into)
+                .and_then(|file| tar::read(path, buffered(file), visit)),
+            Kind::Stream(stream, start) => {
+                let reader = buffered(Cursor::new(start).chain(std::io::stdin()));
+                match stream {
+                    Stream::Tar => tar::read(path, reader, visit),
+                    Stream::Frames => frames::read(path, reader, visit),
+                    Stream::Picture => read_picture(path, reader, visit),
+                }
+            }
+        };
+        flow.map_err(|halt| halt.at(path))
+    }
+}
+
+fn buffered<R: Read>(reader: R) -> BufReader<R> {
+    BufReader::with_capacity(1 << 16, reader)
+}
+
+fn read_picture(path: &Path, reader: impl Read, visit: Visit) -> Flow {
+    let mut bytes = Vec::new();
+    reader.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    visit(Found::Entry(row(&path.into(), Path::new(""), 0, bytes.len(), Content::Encoded(bytes))))
+}
+
+/// A picture that has a number and no name.
+fn row(
+    file: &std::sync::Arc<Path>,
+    prefix: &Path,
+    index: usize,
+    size: usize,
+    content: Content,
+) -> Entry {
+    Entry {
+        file: file.clone(),
+        name: prefix.join(format!("{index:08}")),
+        place: Place::Row(index),
+        content,
+        size: size as u64,
+        address: None,
+    }
+}

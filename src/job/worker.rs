@@ -1,0 +1,188 @@
+//! One thread's part of a job: decode a parcel, run it in batches, encode it, and hand it over.
+
+use std::ops::Range;
+
+use super::entry::{Content, Entry, Flow, Halt};
+use super::pipeline::Turn;
+use super::records::Recipe;
+use super::sink::Sink;
+use super::{Options, Progress};
+use crate::picture::{Format, Layout, Metadata, Raster, Shape, encode, with_level};
+use crate::{Error, Result, Runner};
+
+/// A worker hands over what it has once its outputs take this many bytes.
+const HAND_OVER: usize = 16 << 20;
+
+/// What all threads of a job share.
+pub(super) struct Work<'a> {
+    pub runner: &'a Runner,
+    pub options: &'a Options,
+    pub progress: &'a Progress,
+}
+
+impl Work<'_> {
+    /// The shape that a picture becomes, or why it cannot.
+    pub fn output_shape(&self, input: Shape) -> Result<Shape> {
+        self.runner.output_shape(self.options.size.map_or(input, |[width, height]| Shape {
+            width,
+            height,
+            ..input
+        }))
+    }
+}
+
+/// An entry on its way through a worker.
+pub(super) struct Item {
+    pub entry: Entry,
+    pub recipe: Recipe,
+    pub state: State,
+}
+
+pub(super) enum State {
+    /// With the format of its file, if it had one.
+    Decoded(Raster, Option<Format>),
+    /// Where its output lies in the worker's bytes.
+    Made {
+        bytes: Range<usize>,
+        layout: Layout,
+    },
+    /// It is no picture.
+    Passing(Vec<u8>),
+    Failed(Error),
+}
+
+pub(super) struct Worker<'a> {
+    pub work: &'a Work<'a>,
+    pub sink: &'a dyn Sink,
+    items: Vec<Item>,
+    /// A batch's levels, in words so that any depth is aligned.
+    input: Vec<u32>,
+    output: Vec<u32>,
+    /// The outputs of `items`, one after another.
+    bytes: Vec<u8>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(work: &'a Work<'a>, sink: &'a dyn Sink) -> Self {
+        Self {
+            work,
+            sink,
+            items: Vec::new(),
+            input: Vec::new(),
+            output: Vec::new(),
+            bytes: Vec::new(),
+        }
+    }
+
+    pub fn process(&mut self, parcel: Vec<Entry>, turn: &Turn) -> Flow {
+        let (mut pending, mut size) = (0, 0);
+        for mut entry in parcel {
+            if self.work.progress.is_stopped() {
+                return Err(Halt::Stopped);
+            }
+            if pending >= HAND_OVER && !entry.continues_sample() {
+                self.finish(turn, std::mem::take(&mut size))?;
+                pending = 0;
+            }
+            size += entry.size;
+            let (recipe, state) = match self.open(&mut entry) {
+                Ok(Some(opened)) => opened,
+                Ok(None) => continue,
+                Err(error) => (Recipe::default(), State::Failed(entry.blame(error))),
+            };
+            if let State::Decoded(raster, _) = &state {
+                pending += raster.bytes.len() + self.output_layout(raster.layout)?.bytes();
+            }
+            self.items.push(Item { entry, recipe, state });
+        }
+        self.finish(turn, size)
+    }
+
+    /// Decodes an entry, unless its output is there already.
+    fn open(&self, entry: &mut Entry) -> Result<Option<(Recipe, State)>> {
+        if let Content::Other(bytes) = &mut entry.content {
+            return Ok(Some((Recipe::default(), State::Passing(std::mem::take(bytes)))));
+        }
+        let Some(recipe) = self.sink.admit(entry)? else { return Ok(None) };
+        let (mut raster, format) =
+            entry.take_picture(&|shape| self.work.output_shape(shape).map(drop))?;
+        let Options { size, fit, keep_metadata, .. } = *self.work.options;
+        if let Some(size) = size {
+            raster = fit.resize(raster, size);
+        }
+        if !keep_metadata {
+            raster.metadata = Metadata { profile: raster.metadata.profile, ..Metadata::default() };
+        }
+        Ok(Some((recipe, State::Decoded(raster, format))))
+    }
+
+    fn output_layout(&self, input: Layout) -> Result<Layout> {
+        Ok(Layout { shape: self.work.runner.output_shape(input.shape)?, ..input })
+    }
+
+    /// Makes the outputs of all items, and gives them to the sink.
+    fn finish(&mut self, turn: &Turn, input_bytes: u64) -> Flow {
+        self.bytes.clear();
+        while let Some(layout) = self.items.iter().find_map(Item::decoded) {
+            self.make(layout).map_err(Halt::Fatal)?;
+        }
+        self.sink.put(std::mem::take(&mut self.items), &self.bytes, turn)?;
+        self.work.progress.count(|counts| counts.input_bytes += input_bytes);
+        Ok(())
+    }
+
+    /// Runs and encodes the items of one layout, as one batch.
+    fn make(&mut self, from: Layout) -> Result<()> {
+        let to = self.output_layout(from)?;
+        let mut batch: Vec<_> =
+            self.items.iter_mut().filter(|item| item.decoded() == Some(from)).collect();
+        let input = room(&mut self.input, batch.len() * from.bytes());
+        for (item, input) in batch.iter_mut().zip(input.chunks_exact_mut(from.bytes())) {
+            if let State::Decoded(raster, _) = &mut item.state {
+                input.copy_from_slice(&std::mem::take(&mut raster.bytes));
+            }
+        }
+        let output = room(&mut self.output, batch.len() * to.bytes());
+        with_level!(from.depth, |T| self.work.runner.apply_into::<T>(
+            from.shape,
+            bytemuck::cast_slice(input),
+            bytemuck::cast_slice_mut(output)
+        ))?;
+
+        for (item, levels) in batch.into_iter().zip(output.chunks_exact(to.bytes())) {
+            let State::Decoded(Raster { metadata, .. }, format) = &mut item.state else { continue };
+            let (metadata, start) = (std::mem::take(metadata), self.bytes.len());
+            let losses = match self.sink.format(&item.entry, *format) {
+                Some(format) => {
+                    encode(to, levels, metadata, format, self.work.options.quality, &mut self.bytes)
+                }
+                None => {
+                    self.bytes.extend_from_slice(levels);
+                    Ok(metadata.losses())
+                }
+            };
+            item.state = match losses.map(|losses| self.work.progress.lose(losses)) {
+                Ok(()) => State::Made { bytes: start..self.bytes.len(), layout: to },
+                Err(error) => State::Failed(item.entry.blame(error)),
+            };
+        }
+        Ok(())
+    }
+}
+
+impl Item {
+    fn decoded(&self) -> Option<Layout> {
+        match &self.state {
+            State::Decoded(raster, _) => Some(raster.layout),
+            _ => None,
+        }
+    }
+}
+
+/// The first `len` bytes of a buffer, which is replaced if it is too small.
+fn room(words: &mut Vec<u32>, len: usize) -> &mut [u8] {
+    if 4 * words.len() < len {
+        *words = vec![0; len.div_ceil(4)];
+    }
+    &mut bytemuck::cast_slice_mut(words)[..len]
+}

@@ -1,0 +1,36 @@
+//! Couplet learns the relation between two ways of picturing a face (small and large, photo and
+//! sketch) and applies it in bulk, on any Vulkan, Metal or DX12 GPU or on the CPU.
+
+#[doc(hidden)]
+pub mod backend;
+#[doc(hidden)]
+pub mod bench;
+mod engine;
+mod error;
+mod eval;
+mod files;
+mod job;
+#[doc(hidden)]
+pub mod methods;
+mod model;
+mod picture;
+#[doc(hidden)]
+pub mod stage;
+
+pub use backend::gpu::{Adapter, Adapters};
+pub use engine::{Device, Engine, Runner};
+pub use error::{Error, ErrorKind, Printable, Result};
+pub use eval::{Evaluation, Luma, MAX_PSNR, Scores, Scoring};
+pub use job::{Counts, Dataset, Fit, Job, Options, Progress, Shard, Summary};
+pub use methods::{Csl, Method};
+pub use model::{BUILT_IN, DEFAULT_MODEL, FORMAT, Info, Model};
+pub use picture::{
+    Filter, Format, Level, Loss, MAX_FILE_BYTES, MAX_INPUT_PIXELS, MAX_PIXELS, MAX_SIDE, Pairs,
+    Shape, Stack,
+};
+
+/// Locks a mutex. A panic in another thread reaches the caller through its join, so the poison
+/// adds nothing.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,93 @@
+//! Small dense algebra in `f64`, and its way to and from the back ends' `f32`.
+
+use nalgebra::{Cholesky, DMatrix, Dyn};
+use rayon::prelude::*;
+
+use crate::stage::Matrices;
+use crate::{Error, Result};
+
+pub type Matrix = DMatrix<f64>;
+pub type Vector = nalgebra::DVector<f64>;
+
+/// One matrix of a batch, with its rows as columns. The two layouts agree, so nothing moves.
+pub fn transposed(matrices: &Matrices, index: usize) -> Matrix {
+    let [_, rows, columns] = matrices.shape();
+    Matrix::from_vec(
+        columns,
+        rows,
+        matrices.matrix(index).iter().map(|&value| f64::from(value)).collect(),
+    )
+}
+
+/// A batch whose rows are the columns of `matrices`: the inverse of [`transposed`].
+pub fn from_transposed(matrices: &[Matrix]) -> Matrices {
+    let (columns, rows) = matrices[0].shape();
+    gather([matrices.len(), rows, columns], matrices, |matrix, values| {
+        narrow(matrix.as_slice(), values)
+    })
+}
+
+/// A batch in which each item writes an equal part.
+pub fn gather<T: Sync>(
+    shape: [usize; 3],
+    items: &[T],
+    write: impl Fn(&T, &mut [f32]) + Sync,
+) -> Matrices {
+    let mut batch = Matrices::zeros(shape);
+    let len = batch.values().len() / items.len();
+    batch
+        .values_mut()
+        .par_chunks_mut(len)
+        .zip(items)
+        .for_each(|(values, item)| write(item, values));
+    batch
+}
+
+pub fn narrow(from: &[f64], to: &mut [f32]) {
+    to.iter_mut().zip(from).for_each(|(to, &from)| *to = from as f32);
+}
+
+/// The eigenvectors of a symmetric matrix's `count` largest eigenvalues, as columns in order.
+pub fn leading_eigenvectors(symmetric: Matrix, count: usize) -> Result<Matrix> {
+    let sweeps = 1000 * symmetric.nrows();
+    let eigen = symmetric
+        .try_symmetric_eigen(f64::EPSILON, sweeps)
+        .ok_or_else(|| broke_down("an eigendecomposition"))?;
+    let mut order: Vec<usize> = (0..eigen.eigenvalues.len()).collect();
+    order.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
+    Ok(eigen.eigenvectors.select_columns(&order[..count]))
+}
+
+/// Gram-Schmidt on the columns, in order. A column becomes zero if what is left of it is no more
+/// than the rounding noise of `f32` sums: the data has no such direction.
+pub fn orthonormalise(mut columns: Matrix) -> Matrix {
+    let noise = 1e-6 * columns.column_iter().map(|column| column.norm()).fold(0.0, f64::max);
+    for index in 0..columns.ncols() {
+        let (done, mut column) = columns.columns_range_pair_mut(..index, index);
+        for unit in done.column_iter() {
+            let along = unit.dot(&column);
+            column.axpy(-along, &unit, 1.0);
+        }
+        let norm = column.norm();
+        column *= if norm > noise { norm.recip() } else { 0.0 };
+    }
+    columns
+}
+
+/// The Cholesky factor of `symmetric + ridge * I`. Where rounding has left that indefinite, the
+/// ridge grows until it is not.
+pub fn cholesky(symmetric: &Matrix, ridge: f64) -> Result<Cholesky<f64, Dyn>> {
+    let attempt = |power| {
+        let mut matrix = symmetric.clone();
+        for index in 0..matrix.nrows() {
+            matrix[(index, index)] += ridge * 4.0_f64.powi(power);
+        }
+        matrix.cholesky()
+    };
+    (0..16).find_map(attempt).ok_or_else(|| broke_down("a Cholesky factorisation"))
+}
+
+/// Sums of bytes are always finite, so only a faulty device gets here.
+fn broke_down(what: &str) -> Error {
+    Error::device(format!("{what} broke down on the sums that the device returned"))
+}

@@ -1,0 +1,24 @@
+//! Between grey and colour.
+
+use super::{Level, Shape};
+
+/// BT.601 luma of the stored values of a grey or colour pixel.
+#[inline(always)]
+pub(crate) fn luma<T: Level>(pixel: &[T]) -> T {
+    match *pixel {
+        [red, green, blue, ..] => {
+            T::nearest(0.299 * red.value() + 0.587 * green.value() + 0.114 * blue.value())
+        }
+        _ => pixel[0],
+    }
+}
+
+/// The pixels as grey (`colours` is 1) or as RGB (3), without alpha.
+pub(crate) fn to_colours<T: Level>(shape: Shape, levels: &[T], colours: usize) -> Vec<T> {
+    let pixels = levels.chunks_exact(shape.channels);
+    match (colours, shape.has_colour()) {
+        (1, _) => pixels.map(luma).collect(),
+        (_, true) => pixels.flat_map(|pixel| [pixel[0], pixel[1], pixel[2]]).collect(),
+        (_, false) => pixels.flat_map(|pixel| [pixel[0]; 3]).collect(),
+    }
+}
