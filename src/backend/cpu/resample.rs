@@ -5,6 +5,7 @@ use std::ops::Range;
 use pulp::Arch;
 use rayon::prelude::*;
 
+use super::simd::vectorised;
 use crate::picture::{Level, Shape, Taps};
 use crate::stage::Resample;
 
@@ -86,21 +87,14 @@ impl Resampler {
                 .map(move |(strip, output)| (picture, strip * STRIP, input, output))
         });
         strips.for_each_init(Scratch::default, |scratch, (picture, first, input, output)| {
-            self.arch.dispatch(
-                #[inline(always)]
-                || {
-                    let reach = self.down.reach(first..first + output.len() / row_len);
-                    self.sum_across(input, reach.clone(), scratch);
-                    for (y, output) in (first..).zip(output.chunks_exact_mut(row_len)) {
-                        self.sum_down(self.down.starts[y] - reach.start, self.down.of(y), scratch);
-                        finish(
-                            picture * to.height + y,
-                            &scratch.row.as_flattened()[..row_len],
-                            output,
-                        );
-                    }
-                },
-            );
+            vectorised!(self.arch, |_simd| {
+                let reach = self.down.reach(first..first + output.len() / row_len);
+                self.sum_across(input, reach.clone(), scratch);
+                for (y, output) in (first..).zip(output.chunks_exact_mut(row_len)) {
+                    self.sum_down(self.down.starts[y] - reach.start, self.down.of(y), scratch);
+                    finish(picture * to.height + y, &scratch.row.as_flattened()[..row_len], output);
+                }
+            });
         });
     }
 

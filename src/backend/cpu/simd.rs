@@ -72,19 +72,19 @@ macro_rules! vectorised {
     ($arch:expr, |$simd:ident| $body:expr) => {
         match $arch {
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V4($simd) => pulp::Simd::vectorize(
+            pulp::Arch::V4($simd) => $crate::backend::cpu::simd::enter(
                 $simd,
                 #[inline(always)]
                 || $body,
             ),
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V3($simd) => pulp::Simd::vectorize(
+            pulp::Arch::V3($simd) => $crate::backend::cpu::simd::enter(
                 $simd,
                 #[inline(always)]
                 || $body,
             ),
             #[cfg(target_arch = "aarch64")]
-            pulp::Arch::Neon($simd) => pulp::Simd::vectorize(
+            pulp::Arch::Neon($simd) => $crate::backend::cpu::simd::enter(
                 $simd,
                 #[inline(always)]
                 || $body,
@@ -97,6 +97,13 @@ macro_rules! vectorised {
     };
 }
 pub(super) use vectorised;
+
+/// The bound makes `body` a plain `FnOnce`. Any other closure is called through a shim that is
+/// not inlined, and then neither is any vector instruction in it.
+#[inline(always)]
+pub(super) fn enter<S: Simd, R>(simd: S, body: impl FnOnce() -> R) -> R {
+    simd.vectorize(body)
+}
 
 /// [`ROWS`] rows of results for one block.
 pub(super) type Tile = [Lanes; ROWS];
