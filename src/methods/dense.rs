@@ -1,6 +1,6 @@
 //! Small dense algebra in `f64`, and its way to and from the back ends' `f32`.
 
-use nalgebra::{Cholesky, DMatrix, Dyn};
+use nalgebra::DMatrix;
 use rayon::prelude::*;
 
 use crate::stage::Matrices;
@@ -74,17 +74,39 @@ pub fn orthonormalise(mut columns: Matrix) -> Matrix {
     columns
 }
 
-/// The Cholesky factor of `symmetric + ridge * I`. Where rounding has left that indefinite, the
-/// ridge grows until it is not.
-pub fn cholesky(symmetric: &Matrix, ridge: f64) -> Result<Cholesky<f64, Dyn>> {
+/// `W` with `W^T W = (symmetric + ridge * I)^-1`: the inverse of the lower Cholesky factor. Where
+/// rounding has left the matrix indefinite, the ridge grows until it is not.
+pub fn whitening(symmetric: &Matrix, ridge: f64) -> Result<Matrix> {
+    let side = symmetric.nrows();
     let attempt = |power| {
         let mut matrix = symmetric.clone();
-        for index in 0..matrix.nrows() {
-            matrix[(index, index)] += ridge * 4.0_f64.powi(power);
-        }
+        matrix
+            .as_mut_slice()
+            .iter_mut()
+            .step_by(side + 1)
+            .for_each(|diagonal| *diagonal += ridge * 4.0_f64.powi(power));
         matrix.cholesky()
     };
-    (0..16).find_map(attempt).ok_or_else(|| broke_down("a Cholesky factorisation"))
+    let mut matrix =
+        (0..16).find_map(attempt).ok_or_else(|| broke_down("a Cholesky factorisation"))?.unpack();
+
+    // W L = I, solved in place from the last column. A general solve would not skip the zeros.
+    let mut column = vec![0.0; side];
+    for index in (0..side).rev() {
+        let (factor, done) = matrix.as_mut_slice()[index * side..].split_at_mut(side);
+        column.fill(0.0);
+        column[index] = 1.0;
+        for (later, done) in (index + 1..).zip(done.chunks_exact(side)) {
+            let weight = factor[later];
+            column[later..]
+                .iter_mut()
+                .zip(&done[later..])
+                .for_each(|(sum, done)| *sum -= weight * done);
+        }
+        let scale = factor[index].recip();
+        factor.iter_mut().zip(&column).for_each(|(to, from)| *to = from * scale);
+    }
+    Ok(matrix)
 }
 
 /// Sums of bytes are always finite, so only a faulty device gets here.

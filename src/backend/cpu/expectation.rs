@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::gates::{PackedGates, softmax};
 use super::moments::{Sums, chunks, mirror};
 use super::samples::{Samples, Slab};
-use super::simd::{LANES, Lanes, Tile, vectorised};
+use super::simd::{Lanes, Tile, vectorised};
 use crate::backend::panels::ROWS;
 use crate::backend::{Expectation, Side};
 use crate::stage::Matrices;
@@ -150,19 +150,34 @@ impl Weighted {
     ) {
         self.tiles.resize(codes.tiles.len(), [Lanes::ZERO; ROWS]);
         self.first_moments.clear();
-        let (from, to) = (codes.tiles.as_flattened(), self.tiles.as_flattened_mut());
-        for (row, centre) in centre.iter().enumerate() {
-            let mut sum = Lanes::ZERO;
-            for (block, root) in roots.clone().enumerate() {
-                let at = block * codes.pitch * ROWS + row;
-                let mut weighted = from[at];
-                for lane in 0..LANES {
-                    weighted[lane] = (weighted[lane] - centre) * root[lane];
-                }
-                sum.add_product(simd, &weighted, root);
-                to[at] = weighted;
+        for (group, centre) in centre.chunks(ROWS).enumerate() {
+            // Rows past the end are zero, and stay so.
+            let mut centres = [simd.splat_f32s(0.0); ROWS];
+            for (vector, &centre) in centres.iter_mut().zip(centre) {
+                *vector = simd.splat_f32s(centre);
             }
-            self.first_moments.push(sum.sum(simd));
+            let mut sums = [simd.splat_f32s(0.0); ROWS];
+            for (block, roots) in roots.clone().enumerate() {
+                let (from, to) = (
+                    &codes.tiles[block * codes.pitch + group],
+                    &mut self.tiles[block * codes.pitch + group],
+                );
+                for (index, &root) in roots.vectors::<S>().iter().enumerate() {
+                    for row in 0..ROWS {
+                        let weighted = simd.mul_f32s(
+                            simd.sub_f32s(from[row].vectors::<S>()[index], centres[row]),
+                            root,
+                        );
+                        sums[row] = simd.mul_add_e_f32s(weighted, root, sums[row]);
+                        to[row].vectors_mut::<S>()[index] = weighted;
+                    }
+                }
+            }
+            let mut totals = [0.0; ROWS];
+            for (total, sum) in totals.iter_mut().zip(sums) {
+                *total = simd.reduce_sum_f32s(sum);
+            }
+            self.first_moments.extend_from_slice(&totals[..centre.len()]);
         }
         let mut mass = Lanes::ZERO;
         for root in roots {

@@ -1,58 +1,76 @@
-//! Separable resampling: across, then down, a strip of rows at a time.
+//! Separable resampling: across, then down, a strip of rows at a time. Each pass is a banded
+//! matrix product, with neighbouring levels of the output along the lanes. That needs no gathers,
+//! whatever the scale and the channels.
 
 use std::ops::Range;
 
-use pulp::Arch;
+use pulp::{Arch, Simd};
 use rayon::prelude::*;
 
-use super::simd::vectorised;
-use crate::picture::{Level, Shape, Taps};
+use super::simd::{LANES, Lanes, affine, vectorised};
+use crate::backend::panels::{Column, ROWS};
+use crate::picture::{Level, Shape};
 use crate::stage::Resample;
 
-/// Neighbouring levels of an output row that are summed together.
-const SPAN: usize = 16;
-
-/// Input rows that share each load of weights.
-const TOGETHER: usize = 4;
-
 /// Output rows in one thread's strip.
-const STRIP: usize = 128;
+const STRIP: usize = 32 * ROWS;
 
 /// Resamples pictures of one shape.
 pub(crate) struct Resampler {
     arch: Arch,
     shapes: [Shape; 2],
-    /// For each span of an output row, the first input level that it reads, and a column of
-    /// weights for each. A banded matrix needs no gathers, whatever the scale and the channels.
-    across: Vec<(usize, Vec<[f32; SPAN]>)>,
-    down: Taps,
+    /// For each [`LANES`] levels of an output row.
+    across: Vec<Band<Lanes>>,
+    /// For each [`ROWS`] output rows.
+    down: Vec<Band<Column>>,
+}
+
+/// The weights of some neighbouring outputs, for each input from `start` on.
+struct Band<Weights> {
+    start: usize,
+    weights: Vec<Weights>,
 }
 
 #[derive(Default)]
 struct Scratch {
-    input: Vec<[f32; TOGETHER]>,
-    narrow: Vec<[f32; SPAN]>,
-    row: Vec<[f32; SPAN]>,
+    /// [`ROWS`] input rows, interleaved.
+    input: Vec<Column>,
+    /// The strip's input rows at the output's width.
+    narrow: Vec<Lanes>,
+    /// [`ROWS`] output rows.
+    output: Vec<Lanes>,
 }
 
 impl Resampler {
     pub(super) fn new(arch: Arch, stage: &Resample, shapes: [Shape; 2]) -> Self {
-        let ([across, down], channels, len) =
-            (stage.taps(shapes[1]), shapes[1].channels, shapes[1].row_len());
-        let span = |first: usize| {
-            let levels = first..len.min(first + SPAN);
-            let reach = across.reach(first / channels..levels.end.div_ceil(channels));
-            let mut columns = vec![[0.0; SPAN]; reach.len() * channels];
+        let ([across, down], to) = (stage.taps(shapes[1]), shapes[1]);
+        let across = (0..to.row_len()).step_by(LANES).map(|first| {
+            let levels = first..to.row_len().min(first + LANES);
+            let reach = across.reach(first / to.channels..levels.end.div_ceil(to.channels));
+            let mut weights = vec![Lanes::ZERO; reach.len() * to.channels];
             for (lane, level) in levels.enumerate() {
-                let (pixel, channel) = (level / channels, level % channels);
+                let (pixel, channel) = (level / to.channels, level % to.channels);
                 for (input, &weight) in (across.starts[pixel] - reach.start..).zip(across.of(pixel))
                 {
-                    columns[input * channels + channel][lane] = weight;
+                    weights[input * to.channels + channel][lane] = weight;
                 }
             }
-            (reach.start * channels, columns)
-        };
-        Self { arch, shapes, across: (0..len).step_by(SPAN).map(span).collect(), down }
+            Band { start: reach.start * to.channels, weights }
+        });
+        let down = (0..to.height).step_by(ROWS).map(|first| {
+            let rows = first..to.height.min(first + ROWS);
+            let reach = down.reach(rows.clone());
+            let mut weights = vec![[0.0; ROWS]; reach.len()];
+            for row in rows {
+                for (column, &weight) in
+                    weights[down.starts[row] - reach.start..].iter_mut().zip(down.of(row))
+                {
+                    column[row - first] = weight;
+                }
+            }
+            Band { start: reach.start, weights }
+        });
+        Self { arch, shapes, across: across.collect(), down: down.collect() }
     }
 
     /// Resamples whole pictures to the nearest levels.
@@ -77,79 +95,87 @@ impl Resampler {
         output: &mut [U],
         finish: impl Fn(usize, &[f32], &mut [U]) + Sync,
     ) {
-        let ([from, to], row_len) = (self.shapes, self.shapes[1].row_len());
+        let ([from, to], len) = (self.shapes, self.shapes[1].row_len());
         let pictures =
             input.par_chunks(from.len()).zip(output.par_chunks_mut(to.len())).enumerate();
         let strips = pictures.flat_map(|(picture, (input, output))| {
-            output
-                .par_chunks_mut(STRIP * row_len)
-                .enumerate()
-                .map(move |(strip, output)| (picture, strip * STRIP, input, output))
+            let strips = output
+                .par_chunks_mut(STRIP * len)
+                .zip(self.down.par_chunks(STRIP / ROWS))
+                .enumerate();
+            strips.map(move |(strip, (output, bands))| {
+                (picture * to.height + strip * STRIP, input, output, bands)
+            })
         });
-        strips.for_each_init(Scratch::default, |scratch, (picture, first, input, output)| {
-            vectorised!(self.arch, |_simd| {
-                let reach = self.down.reach(first..first + output.len() / row_len);
-                self.sum_across(input, reach.clone(), scratch);
-                for (y, output) in (first..).zip(output.chunks_exact_mut(row_len)) {
-                    self.sum_down(self.down.starts[y] - reach.start, self.down.of(y), scratch);
-                    finish(picture * to.height + y, &scratch.row.as_flattened()[..row_len], output);
+        strips.for_each_init(Scratch::default, |scratch, (mut index, input, output, bands)| {
+            let last = &bands[bands.len() - 1];
+            let reach = bands[0].start..last.start + last.weights.len();
+            vectorised!(self.arch, |simd| {
+                self.sum_across(simd, input, reach.clone(), scratch);
+                for (band, rows) in bands.iter().zip(output.chunks_mut(ROWS * len)) {
+                    self.sum_down(simd, band.start - reach.start, &band.weights, scratch);
+                    for (row, values) in rows
+                        .chunks_exact_mut(len)
+                        .zip(scratch.output.chunks_exact(self.across.len()))
+                    {
+                        finish(index, &bytemuck::cast_slice(values)[..len], row);
+                        index += 1;
+                    }
                 }
             });
         });
     }
 
     #[inline(always)]
-    fn sum_across<T: Level>(
+    fn sum_across<S: Simd, T: Level>(
         &self,
+        simd: S,
         picture: &[T],
         rows: Range<usize>,
         Scratch { input, narrow, .. }: &mut Scratch,
     ) {
         let (len, spans) = (self.shapes[0].row_len(), self.across.len());
-        input.resize(len, [0.0; TOGETHER]);
-        narrow.resize(rows.len().next_multiple_of(TOGETHER) * spans, [0.0; SPAN]);
-        for (first, narrow) in
-            rows.clone().step_by(TOGETHER).zip(narrow.chunks_exact_mut(TOGETHER * spans))
+        input.resize(len, [0.0; ROWS]);
+        narrow.resize(rows.len().next_multiple_of(ROWS) * spans, Lanes::ZERO);
+        let mut tile = [Lanes::ZERO; ROWS];
+        for (first, narrow) in rows.clone().step_by(ROWS).zip(narrow.chunks_exact_mut(ROWS * spans))
         {
-            let lines: [&[T]; TOGETHER] = std::array::from_fn(|line| {
-                &picture[(first + line).min(rows.end - 1) * len..][..len]
-            });
-            for (x, values) in input[..len].iter_mut().enumerate() {
-                for (value, line) in values.iter_mut().zip(lines) {
-                    *value = line[x].value();
-                }
+            let line = |line: usize| &picture[(first + line).min(rows.end - 1) * len..][..len];
+            for ((((column, a), b), c), d) in
+                input.iter_mut().zip(line(0)).zip(line(1)).zip(line(2)).zip(line(3))
+            {
+                *column = [a.value(), b.value(), c.value(), d.value()];
             }
-            for (span, (start, columns)) in self.across.iter().enumerate() {
-                let mut sums = [[0.0; SPAN]; TOGETHER];
-                for (column, values) in columns.iter().zip(&input[*start..]) {
-                    for (sums, &value) in sums.iter_mut().zip(values) {
-                        add_scaled(sums, column, value);
-                    }
-                }
-                for (line, sums) in sums.into_iter().enumerate() {
-                    narrow[line * spans + span] = sums;
+            for (span, band) in self.across.iter().enumerate() {
+                affine(simd, [0.0; ROWS], &input[band.start..], band.weights.iter(), &mut tile);
+                for (line, sums) in tile.iter().enumerate() {
+                    narrow[line * spans + span] = *sums;
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn sum_down(&self, first: usize, weights: &[f32], Scratch { narrow, row, .. }: &mut Scratch) {
-        let spans = self.across.len();
-        row.resize(spans, [0.0; SPAN]);
-        for (span, output) in row.iter_mut().enumerate() {
-            let mut sums = [0.0; SPAN];
-            for (line, &weight) in (first..).zip(weights) {
-                add_scaled(&mut sums, &narrow[line * spans + span], weight);
+    fn sum_down<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        weights: &[Column],
+        Scratch { narrow, output, .. }: &mut Scratch,
+    ) {
+        let (spans, mut tile) = (self.across.len(), [Lanes::ZERO; ROWS]);
+        output.resize(ROWS * spans, Lanes::ZERO);
+        for span in 0..spans {
+            affine(
+                simd,
+                [0.0; ROWS],
+                weights,
+                (first..first + weights.len()).map(|row| &narrow[row * spans + span]),
+                &mut tile,
+            );
+            for (line, sums) in tile.iter().enumerate() {
+                output[line * spans + span] = *sums;
             }
-            *output = sums;
         }
-    }
-}
-
-#[inline(always)]
-fn add_scaled(sums: &mut [f32; SPAN], values: &[f32; SPAN], scale: f32) {
-    for (sum, value) in sums.iter_mut().zip(values) {
-        *sum += value * scale;
     }
 }

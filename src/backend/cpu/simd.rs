@@ -108,7 +108,7 @@ pub(super) fn enter<S: Simd, R>(simd: S, body: impl FnOnce() -> R) -> R {
 /// [`ROWS`] rows of results for one block.
 pub(super) type Tile = [Lanes; ROWS];
 
-/// `tile = bias + weights * rows`, for one panel. It ends with the shorter of the two.
+/// [`affine`] for one panel, whose first column is its bias.
 #[inline(always)]
 pub(super) fn product<'a, S: Simd>(
     simd: S,
@@ -116,27 +116,40 @@ pub(super) fn product<'a, S: Simd>(
     rows: impl Iterator<Item = &'a Lanes> + Clone,
     tile: &mut Tile,
 ) {
+    affine(simd, panel[0], &panel[1..], rows, tile);
+}
+
+/// `tile = bias + columns * rows`. It ends with the shorter of the two.
+#[inline(always)]
+pub(super) fn affine<'a, S: Simd>(
+    simd: S,
+    bias: Column,
+    columns: &[Column],
+    rows: impl Iterator<Item = &'a Lanes> + Clone,
+    tile: &mut Tile,
+) {
     if S::REGISTER_COUNT >= 32 {
-        product_by::<S, 4>(simd, panel, rows, tile);
+        affine_by::<S, 4>(simd, bias, columns, rows, tile);
     } else {
-        product_by::<S, 2>(simd, panel, rows, tile);
+        affine_by::<S, 2>(simd, bias, columns, rows, tile);
     }
 }
 
 /// Keeps `ROWS` by `WIDE` vectors of sums in registers.
 #[inline(always)]
-fn product_by<'a, S: Simd, const WIDE: usize>(
+fn affine_by<'a, S: Simd, const WIDE: usize>(
     simd: S,
-    panel: &[Column],
+    bias: Column,
+    columns: &[Column],
     rows: impl Iterator<Item = &'a Lanes> + Clone,
     tile: &mut Tile,
 ) {
     for part in 0..LANES / S::F32_LANES / WIDE {
         let mut sums = [[simd.splat_f32s(0.0); WIDE]; ROWS];
-        for (sums, bias) in sums.iter_mut().zip(panel[0]) {
+        for (sums, bias) in sums.iter_mut().zip(bias) {
             *sums = [simd.splat_f32s(bias); WIDE];
         }
-        for (column, row) in panel[1..].iter().zip(rows.clone()) {
+        for (column, row) in columns.iter().zip(rows.clone()) {
             let values = row.vectors::<S>().as_chunks::<WIDE>().0[part];
             for (sums, &weight) in sums.iter_mut().zip(column) {
                 for (sum, value) in sums.iter_mut().zip(values) {

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::mixture::Component;
 use crate::Result;
 use crate::backend::Backend;
-use crate::methods::dense::{Matrix, cholesky, from_transposed, transposed};
+use crate::methods::dense::{Matrix, from_transposed, transposed, whitening};
 
 /// Rounds of Table 2.
 pub const ROUNDS: usize = 10;
@@ -51,7 +51,8 @@ fn regress_augmented(
     maps_t.par_iter_mut().enumerate().try_for_each(|(index, map_t)| {
         opposite_t[index].transpose_to(map_t);
         *map_t += &r_t[index];
-        cholesky(&transposed(&grams, index), 1.0)?.solve_mut(map_t);
+        let root = whitening(&transposed(&grams, index), 1.0)?;
+        *map_t = root.transpose() * (&root * &*map_t);
         Ok(())
     })
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::Result;
 use crate::backend::Backend;
-use crate::methods::dense::{Matrix, Vector, cholesky, gather, narrow, transposed};
+use crate::methods::dense::{Matrix, Vector, gather, narrow, transposed, whitening};
 use crate::stage::{Gates, Matrices};
 
 /// Rounds of EM after the first clustering.
@@ -140,10 +140,7 @@ impl Mixtures {
                 let (shift, covariance) = centred(&moments[side], index);
                 gaussian.mean =
                     widen(gates[side].centres.row(index / components, index % components)) + shift;
-                gaussian.whitening.fill_with_identity();
-                cholesky(&covariance, RIDGE)?
-                    .l_dirty()
-                    .solve_lower_triangular_unchecked_mut(&mut gaussian.whitening);
+                gaussian.whitening = whitening(&covariance, RIDGE)?;
             }
             if let Some(cross) = moments.get(2) {
                 component.cross = centred(cross, index).1.transpose();
