@@ -1,5 +1,17 @@
 //! Couplet learns the relation between two ways of picturing a face (small and large, photo and
 //! sketch) and applies it in bulk, on any Vulkan, Metal or DX12 GPU or on the CPU.
+//!
+//! An [`Engine`] trains a [`Model`] on [`Pairs`] and loads it as a [`Runner`], which turns one
+//! [`Stack`] of pictures into another. A [`Job`] does that for files, and [`Scoring`] measures it.
+//!
+//! ```
+//! use couplet::{Device, Engine, Model, Shape, Stack};
+//!
+//! let small = Stack::new(Shape::grey(24, 30), vec![128_u8; 24 * 30])?;
+//! let large = Engine::new(Device::Cpu)?.load(&Model::open("csl")?)?.apply(&small)?;
+//! assert_eq!(large.shape(), Shape::grey(96, 120));
+//! # Ok::<(), couplet::Error>(())
+//! ```
 
 #[doc(hidden)]
 pub mod backend;
@@ -34,3 +46,8 @@ pub use picture::{
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// Compiles the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

@@ -75,7 +75,7 @@ impl Files {
 
         for (loss, &count) in &summary.losses {
             log::warn!(
-                "{} lost their {loss}, which the output cannot hold",
+                "dropped the {loss} of {}, which the output cannot hold",
                 counted(count, "picture")
             );
         }

@@ -7,7 +7,7 @@ use super::pipeline::Turn;
 use super::records::Recipe;
 use super::sink::Sink;
 use super::{Options, Progress};
-use crate::picture::{Format, Layout, Metadata, Raster, Shape, encode, with_level};
+use crate::picture::{Format, Layout, Raster, Shape, encode, with_level};
 use crate::{Error, Result, Runner};
 
 /// A worker hands over what it has once its outputs take this many bytes.
@@ -111,7 +111,7 @@ impl<'a> Worker<'a> {
             raster = fit.resize(raster, size);
         }
         if !keep_metadata {
-            raster.metadata = Metadata { profile: raster.metadata.profile, ..Metadata::default() };
+            (raster.metadata.exif, raster.metadata.other) = (None, false);
         }
         Ok(Some((recipe, State::Decoded(raster, format))))
     }

@@ -2,8 +2,9 @@
 
 use std::io::Cursor;
 
+use image::codecs::{gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
 use image::metadata::Orientation;
-use image::{ColorType, DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
+use image::{AnimationDecoder, ColorType, DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
@@ -54,12 +55,30 @@ pub(crate) fn decode(
             stored
         })
     };
-    let decode = || {
-        if format == Format::Jpeg {
-            decode_jpeg(bytes, &accept)
+    let decode = || -> Decoded {
+        let own = match format {
+            Format::Jpeg => Some(decode_jpeg(bytes, &accept)),
+            Format::Tiff => super::tiff::decode(bytes, &accept),
+            _ => None,
+        };
+        let has_palette = match format {
+            Format::Tiff => own.is_some(),
+            Format::Png => bytes.get(25) == Some(&3),
+            Format::Bmp => bytes.get(28).is_some_and(|&bits| bits <= 8),
+            _ => format == Format::Gif,
+        };
+        let (image, orientation, metadata) =
+            own.unwrap_or_else(|| decode_other(bytes, format, &accept))?;
+        let image = if has_palette {
+            without_idle_channels(image, metadata.profile.is_some())
         } else {
-            decode_other(bytes, format, &accept)
-        }
+            image
+        };
+        Ok((
+            image,
+            orientation,
+            Metadata { more_frames: has_more_frames(bytes, format), ..metadata },
+        ))
     };
     // A fault in a codec must not end a job of a million files.
     let decoded = std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode));
@@ -79,8 +98,8 @@ pub(crate) fn decode(
     Ok((Raster { layout, bytes: image.into_bytes(), metadata }, format))
 }
 
-type Decoded = Result<(DynamicImage, Orientation, Metadata)>;
-type Accept<'a> = &'a dyn Fn(Shape, Orientation) -> Result<()>;
+pub(super) type Decoded = Result<(DynamicImage, Orientation, Metadata)>;
+pub(super) type Accept<'a> = &'a dyn Fn(Shape, Orientation) -> Result<()>;
 
 fn shape((width, height): (u32, u32), colour: ColorType) -> Shape {
     Shape {
@@ -90,11 +109,43 @@ fn shape((width, height): (u32, u32), colour: ColorType) -> Shape {
     }
 }
 
-fn broken(cause: impl std::fmt::Display) -> Error {
+pub(super) fn broken(cause: impl std::fmt::Display) -> Error {
     Error::input(format!(
         "the picture is truncated, damaged or of an unsupported kind: {}",
         cause.to_string().trim()
     ))
+}
+
+/// Decoders expand a palette to RGB or RGBA, though it may be the only way that its format has to
+/// store a grey or an opaque picture.
+fn without_idle_channels(image: DynamicImage, has_profile: bool) -> DynamicImage {
+    if !image.color().has_color() {
+        return image;
+    }
+    let pixels = || image.as_bytes().chunks_exact(image.color().channel_count().into());
+    let grey = !has_profile && pixels().all(|pixel| pixel[0] == pixel[1] && pixel[1] == pixel[2]);
+    match (grey, pixels().all(|pixel| pixel.get(3).is_none_or(|&alpha| alpha == 255))) {
+        (true, true) => image.into_luma8().into(),
+        (true, false) => image.into_luma_alpha8().into(),
+        (false, true) => image.into_rgb8().into(),
+        (false, false) => image,
+    }
+}
+
+fn has_more_frames(bytes: &[u8], format: Format) -> bool {
+    let reader = Cursor::new(bytes);
+    match format {
+        // Looking for the chunk's name first spares nearly every file a second parse.
+        Format::Png => {
+            let mut names = bytes.windows(4).take_while(|name| name != b"IDAT");
+            names.any(|name| name == b"acTL")
+                && PngDecoder::new(reader).is_ok_and(|png| png.is_apng().unwrap_or(false))
+        }
+        Format::Webp => WebPDecoder::new(reader).is_ok_and(|webp| webp.has_animation()),
+        Format::Gif => GifDecoder::new(reader).is_ok_and(|gif| gif.into_frames().nth(1).is_some()),
+        Format::Tiff => super::tiff::has_more_pages(bytes),
+        _ => false,
+    }
 }
 
 fn decode_other(bytes: &[u8], format: Format, accept: Accept) -> Decoded {
@@ -111,6 +162,7 @@ fn decode_other(bytes: &[u8], format: Format, accept: Accept) -> Decoded {
         exif: decoder.exif_metadata().ok().flatten(),
         other: matches!(decoder.xmp_metadata(), Ok(Some(_)))
             || matches!(decoder.iptc_metadata(), Ok(Some(_))),
+        more_frames: false,
     };
     Ok((DynamicImage::from_decoder(decoder).map_err(broken)?, orientation, metadata))
 }
@@ -146,6 +198,7 @@ fn decode_jpeg(bytes: &[u8], accept: Accept) -> Decoded {
         profile: decoder.icc_profile(),
         exif: decoder.exif().cloned(),
         other: decoder.xmp().or(decoder.iptc()).is_some(),
+        more_frames: false,
     };
 
     let levels = decoder.decode().map_err(broken)?;

@@ -26,6 +26,8 @@ pub enum Loss {
     ColourProfile,
     /// Metadata that was to be kept.
     Metadata,
+    /// All frames or pages but the first.
+    LaterFrames,
 }
 
 impl std::fmt::Display for Loss {
@@ -35,6 +37,7 @@ impl std::fmt::Display for Loss {
             Self::Alpha => "alpha",
             Self::ColourProfile => "colour profile",
             Self::Metadata => "metadata",
+            Self::LaterFrames => "later frames",
         })
     }
 }
@@ -45,6 +48,7 @@ impl Metadata {
         let losses = [
             (self.profile.is_some(), Loss::ColourProfile),
             (self.exif.is_some() || self.other, Loss::Metadata),
+            (self.more_frames, Loss::LaterFrames),
         ];
         losses.into_iter().filter_map(|(lost, loss)| lost.then_some(loss)).collect()
     }

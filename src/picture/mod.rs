@@ -9,6 +9,7 @@ mod level;
 mod pairs;
 mod raster;
 mod stack;
+mod tiff;
 
 pub(crate) use colour::{luma, to_colours};
 pub use decode::{MAX_FILE_BYTES, MAX_INPUT_PIXELS};

@@ -90,6 +90,8 @@ pub(crate) struct Metadata {
     pub exif: Option<Vec<u8>>,
     /// Whether there was XMP or IPTC, which no encoder here writes.
     pub other: bool,
+    /// Whether the picture is the first of an animation or of several pages.
+    pub more_frames: bool,
 }
 
 /// One upright picture.

@@ -49,6 +49,8 @@ pub(super) struct Download {
     mapping: Mapping,
     len: usize,
     stamp: u32,
+    /// Whether [`Fault::Timeout`] was planned for it.
+    times_out: bool,
 }
 
 pub(super) fn failed(cause: impl std::fmt::Display) -> Error {
@@ -276,7 +278,8 @@ impl Device {
         let padded = len.next_multiple_of(4) as u64;
         encoder.copy_buffer_to_buffer(from, 0, to, 0, padded);
         encoder.copy_buffer_to_buffer(params, STAMP_AT, to, padded, 4);
-        match self.faults.next() {
+        let fault = self.faults.next();
+        match fault {
             Some(Fault::Lost) => self.raw.destroy(),
             Some(Fault::Allocation) => drop(self.raw.create_buffer(&wgpu::BufferDescriptor {
                 label: None,
@@ -285,15 +288,21 @@ impl Device {
                 mapped_at_creation: false,
             })),
             Some(Fault::Zeros) => encoder.clear_buffer(to, 0, None),
-            Some(Fault::Timeout) => self.faults.impatient.store(true, Ordering::Relaxed),
-            None => {}
+            Some(Fault::Timeout) | None => {}
         }
         let submission = self.queue.submit([encoder.finish()]);
         self.record(|profile| {
             profile.round_trips += 1;
             profile.bytes_down += len;
         });
-        Download { submission, mapping: self.map(to, MapMode::Read), len, stamp: values[15] }
+        let times_out = matches!(fault, Some(Fault::Timeout));
+        Download {
+            submission,
+            mapping: self.map(to, MapMode::Read),
+            len,
+            stamp: values[15],
+            times_out,
+        }
     }
 
     /// Waits for a read-back into `buffer`, and lends its bytes if the stamp is right.
@@ -303,11 +312,10 @@ impl Device {
         buffer: &Buffer,
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<T> {
-        let patience = match self.faults.impatient.swap(false, Ordering::Relaxed) {
-            true => 0,
-            false if self.adapter.software => 3600,
-            false => 60,
-        };
+        if download.times_out {
+            return Err(failed(wgpu::PollError::Timeout));
+        }
+        let patience = if self.adapter.software { 3600 } else { 60 };
         let wait = wgpu::PollType::Wait {
             submission_index: download.submission.clone(),
             timeout: Some(Duration::from_secs(patience)),

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 
 /// Something that happens to a batch on its way to the device.
 #[derive(Clone, Copy, Debug)]
@@ -11,7 +10,7 @@ pub enum Fault {
     Lost,
     /// A buffer is asked for that no device can give.
     Allocation,
-    /// The wait for the batch ends at once.
+    /// The wait for the batch ends at once, while the batch is in flight.
     Timeout,
     /// The batch comes back as zeros, and the driver reports nothing.
     Zeros,
@@ -21,7 +20,6 @@ pub enum Fault {
 #[derive(Default)]
 pub(super) struct Faults {
     pub planned: Mutex<VecDeque<Option<Fault>>>,
-    pub impatient: AtomicBool,
 }
 
 impl Faults {

@@ -71,3 +71,40 @@ fn frame_len(start: &[u8]) -> Result<usize> {
     let len = decoder.into_inner().0.position() + (row * shape.height) as u64;
     check_file_size(len).map(|()| len as usize)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Seeded mutation fuzzing: whatever the damage, frames are cut from the stream in order.
+    #[test]
+    fn frames_are_consecutive_parts_of_the_stream() {
+        let frames: [&[u8]; 4] = [
+            b"P5\n2 1\n255\nab",
+            b"P6 # note\n1 1 65535\nabcdef",
+            b"P4 9 2\nabcd",
+            b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 2\nMAXVAL 255\nTUPLTYPE GRAYSCALE_ALPHA\nENDHDR\nab",
+        ];
+        let split = |mut stream: &[u8]| {
+            let mut ahead = Vec::new();
+            std::iter::from_fn(|| next(&mut stream, &mut ahead).ok().flatten()).collect::<Vec<_>>()
+        };
+        assert_eq!(split(&frames.join(&b'\n')), frames);
+
+        let times = std::env::var("COUPLET_CASES").map_or(1, |times| times.parse().unwrap());
+        for seed in 0..5000 * times {
+            let (mut rng, mut stream) = (fastrand::Rng::with_seed(seed), frames.concat());
+            for _ in 0..rng.usize(1..4) {
+                let at = rng.usize(..stream.len());
+                stream.splice(
+                    at..at + rng.usize(..2),
+                    vec![b"0 19#\nP\xff"[rng.usize(..8)]; rng.usize(..11)],
+                );
+            }
+            let rest = split(&stream).iter().try_fold(&stream[..], |rest, frame| {
+                rest.trim_ascii_start().strip_prefix(&frame[..])
+            });
+            assert!(rest.is_some(), "seed {seed}");
+        }
+    }
+}

@@ -62,20 +62,31 @@ impl Mixtures {
         // One component has nothing to reassign.
         let rounds = if components == 1 { 0 } else { ROUNDS };
         for round in 0..=rounds {
-            let gates = [mixtures.gates(0, true), mixtures.gates(1, false)];
-            let wanted = &MOMENTS[..if round == rounds { 3 } else { 2 }];
-            let expectation =
-                backend.expectation([(codes[0], &gates[0]), (codes[1], &gates[1])], wanted)?;
-            mixtures.update(&expectation.moments, &gates, count)?;
+            let likelihood = mixtures.round(backend, codes, count, round == rounds)?;
             if round > 0 {
                 log::debug!(
                     "EM round {round}: log-likelihood {:.4}",
-                    expectation.log_likelihood / (patches * count) as f64
+                    likelihood / (patches * count) as f64
                 );
-                mixtures.likelihoods.push(expectation.log_likelihood);
+                mixtures.likelihoods.push(likelihood);
             }
         }
         Ok(mixtures)
+    }
+
+    /// Step 2, once. Returns the log-likelihood from before it.
+    pub fn round<B: Backend>(
+        &mut self,
+        backend: &B,
+        [u, v]: [&B::Samples; 2],
+        count: usize,
+        with_cross: bool,
+    ) -> Result<f64> {
+        let gates = [self.gates(0, true), self.gates(1, false)];
+        let wanted = &MOMENTS[..2 + usize::from(with_cross)];
+        let expectation = backend.expectation([(u, &gates[0]), (v, &gates[1])], wanted)?;
+        self.update(&expectation.moments, &gates, count)?;
+        Ok(expectation.log_likelihood)
     }
 
     /// Step 1: narrow round Gaussians on random samples, so that the first expectation step gives
