@@ -1,0 +1,8 @@
+"""Tests of the command as users run it, on files from other libraries' encoders."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _in_a_fresh_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
