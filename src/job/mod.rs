@@ -24,14 +24,11 @@ pub use self::fit::Fit;
 pub use self::options::{Options, Shard};
 pub use self::progress::{Counts, Progress, Summary};
 use self::route::Route;
-use self::source::{Found, Input, Kind, stack::StackFile};
+use self::source::{Found, Input};
 use self::target::Target;
 use self::worker::Work;
 use crate::error::{Result, ensure};
 use crate::{Engine, Error, Model, Runner, Shape};
-
-/// A guess at the bytes that a face takes in a tar.
-const MEMBER_BYTES: u64 = 2048;
 
 /// Inputs, an output and options: what `couplet apply` does. `docs/jobs.md` has the rules.
 ///
@@ -117,45 +114,36 @@ impl Job {
         };
         let enough =
             (engine.break_even() / model.pipeline().multiply_adds(shape) as f64).ceil() as u64;
-        let count =
-            self.size(&|pictures| pictures >= enough).map_or(enough, |[pictures, _]| pictures);
-        engine.load_for(model, shape, count as usize)
-    }
-
-    /// The bytes of all inputs of this shard, which [`Counts::input_bytes`] grows to. It lists the
-    /// folders, and gives `None` for a stream or once `give_up` returns true.
-    pub fn input_bytes(&self, give_up: impl Fn() -> bool) -> Option<u64> {
-        self.size(&|_| give_up()).map(|[_, bytes]| bytes)
-    }
-
-    /// About how many pictures and bytes this shard has. `give_up` is told the pictures so far.
-    fn size(&self, give_up: &dyn Fn(u64) -> bool) -> Option<[u64; 2]> {
-        let (mut pictures, mut bytes) = (0, 0);
+        let mut count = 0_u64;
         let shards = self.options.shard.map_or(1, Shard::count);
         for input in &self.inputs {
-            let size = input.path.metadata().map_or(0, |metadata| metadata.len());
-            match input.kind {
-                _ if input.is_stream() || give_up(pictures / shards) => return None,
-                Kind::Tar => (pictures, bytes) = (pictures + size / MEMBER_BYTES, bytes + size),
-                Kind::Stack => {
-                    (pictures, bytes) = (
-                        pictures
-                            + StackFile::open(&input.path).map_or(0, |stack| stack.count as u64),
-                        bytes + size,
-                    )
-                }
-                _ => {
-                    let mut tally = |found| {
-                        if let Found::Entry(entry) = found {
-                            (pictures, bytes) = (pictures + 1, bytes + entry.size);
-                        }
-                        if give_up(pictures / shards) { Err(Halt::Stopped) } else { Ok(()) }
-                    };
-                    input.read(Some(&self.output), &mut tally).ok()?;
-                }
-            }
+            count = count.saturating_add(
+                input.estimate(enough.saturating_mul(shards).saturating_sub(count)),
+            );
         }
-        Some([pictures / shards, bytes / shards])
+        engine.load_for(model, shape, (count / shards) as usize)
+    }
+
+    /// About the bytes of this shard's inputs, which [`Counts::input_bytes`] grows to. It lists
+    /// the folders, and gives `None` for a stream or once `give_up` returns true.
+    pub fn input_bytes(&self, give_up: impl Fn() -> bool) -> Option<u64> {
+        let mut bytes = 0;
+        for input in &self.inputs {
+            if input.is_stream() {
+                return None;
+            } else if !input.is_loose() {
+                bytes += input.path.metadata().map_or(0, |metadata| metadata.len());
+                continue;
+            }
+            let mut tally = |found| {
+                if let Found::Entry(entry) = found {
+                    bytes += entry.size;
+                }
+                if give_up() { Err(Halt::Stopped) } else { Ok(()) }
+            };
+            input.read(Some(&self.output), &mut tally).ok()?;
+        }
+        Some(bytes / self.options.shard.map_or(1, Shard::count))
     }
 }
 

@@ -9,7 +9,7 @@ use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use crate::error::{At, Error, Result};
 use crate::{files, lock};
@@ -67,7 +67,6 @@ pub(super) struct Records {
     earlier: Vec<Record>,
     /// Temporaries that other processes left, by the name of their output.
     leftovers: HashMap<u128, Vec<PathBuf>>,
-    made_folder: OnceLock<()>,
     log: Mutex<Option<File>>,
 }
 
@@ -101,15 +100,7 @@ impl Records {
         // Hashers are seeded by the system, so processes that start together differ.
         let id =
             std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
-        Ok(Self {
-            root: root.to_owned(),
-            folder,
-            id,
-            earlier,
-            leftovers,
-            made_folder: OnceLock::new(),
-            log: Mutex::default(),
-        })
+        Ok(Self { root: root.to_owned(), folder, id, earlier, leftovers, log: Mutex::default() })
     }
 
     pub fn root(&self) -> &Path {
@@ -177,14 +168,15 @@ impl Records {
     }
 
     /// Creates the file in which the output `name` is written until it is whole.
-    pub fn temporary(&self, name: &Path) -> io::Result<(File, Temporary)> {
-        if self.made_folder.get().is_none() {
-            fs::create_dir_all(&self.folder)?;
-            self.made_folder.get_or_init(|| ());
-        }
-        let path =
-            self.folder.join(format!("{:032x}.{:016x}.tmp", files::path_hash(name), self.id));
-        Ok((File::create_new(&path)?, Temporary { path: Some(path), output: self.root.join(name) }))
+    pub fn temporary(&self, name: &Path) -> Result<(File, Temporary)> {
+        let (output, name) = (self.root.join(name), files::path_hash(name));
+        let path = self.folder.join(format!("{name:032x}.{:016x}.tmp", self.id));
+        Ok((self.create(&path).at(&output)?, Temporary { path: Some(path), output }))
+    }
+
+    fn create(&self, path: &Path) -> io::Result<File> {
+        File::create_new(path)
+            .or_else(|_| fs::create_dir_all(&self.folder).and_then(|()| File::create_new(path)))
     }
 
     /// Records outputs that are about to be renamed into place.
@@ -205,7 +197,7 @@ impl Records {
             Some(file) => file,
             None => {
                 lines.insert_str(0, &format!("{HEADING}{VERSION}\n"));
-                log.insert(File::create_new(&path).at(&path)?)
+                log.insert(self.create(&path).at(&self.root)?)
             }
         };
         file.write_all(lines.as_bytes()).at(&path)

@@ -4,7 +4,11 @@ use std::borrow::Cow;
 use std::io::{Cursor, Write};
 
 use image::codecs::{
-    bmp::BmpEncoder, gif::GifEncoder, jpeg::JpegEncoder, png::PngEncoder, tiff::TiffEncoder,
+    bmp::BmpEncoder,
+    gif::GifEncoder,
+    jpeg::JpegEncoder,
+    png::{CompressionType, FilterType, PngEncoder},
+    tiff::TiffEncoder,
     webp::WebPEncoder,
 };
 use image::{ExtendedColorType, ImageEncoder, ImageResult};
@@ -87,7 +91,11 @@ pub(crate) fn encode(
     };
     let picture = Picture { layout: stored, bytes: &bytes };
     let written = match format {
-        Format::Png => picture.write(PngEncoder::new(file), &mut metadata),
+        // Trying every filter on each row would take a fifth longer, for no smaller faces.
+        Format::Png => picture.write(
+            PngEncoder::new_with_quality(file, CompressionType::Fast, FilterType::Paeth),
+            &mut metadata,
+        ),
         Format::Jpeg => picture.write(JpegEncoder::new_with_quality(file, quality), &mut metadata),
         Format::Webp => picture.write(WebPEncoder::new_lossless(file), &mut metadata),
         Format::Bmp => picture.write(BmpEncoder::new(file), &mut metadata),

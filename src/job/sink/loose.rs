@@ -54,27 +54,11 @@ impl Sink for Loose<'_> {
     }
 
     fn put(&self, items: Vec<Item>, bytes: &[u8], _: &Turn) -> Flow {
-        let (records, mut ready) = (&self.outputs.records, Vec::with_capacity(items.len()));
+        let (records, mut made) = (&self.outputs.records, Vec::with_capacity(items.len()));
         for Item { entry, recipe, state } in items {
             match state {
                 State::Made { bytes: range, .. } => {
-                    let (name, bytes) = (self.name(&entry), &bytes[range]);
-                    let temporary = records.temporary(&name).and_then(|(mut file, temporary)| {
-                        file.write_all(bytes).map(|()| temporary)
-                    });
-                    let temporary = temporary
-                        .or_else(|error| Err(error).at(records.root().join(&name)))
-                        .map_err(Halt::Fatal)?;
-                    ready.push((
-                        name,
-                        recipe,
-                        Written {
-                            len: bytes.len() as u64,
-                            crc: crc32fast::hash(bytes),
-                            modified: 0,
-                        },
-                        temporary,
-                    ));
+                    made.push((self.name(&entry), recipe, &bytes[range]))
                 }
                 State::Failed(error) => self.progress.fail(error),
                 State::Passing(_) | State::Decoded(..) => {
@@ -82,16 +66,20 @@ impl Sink for Loose<'_> {
                 }
             }
         }
-        if !ready.is_empty() {
-            records
-                .append(
-                    ready
-                        .iter()
-                        .map(|(name, recipe, written, _)| (name.as_path(), *recipe, *written)),
-                )
-                .map_err(Halt::Fatal)?;
+        if !made.is_empty() {
+            let written = |bytes: &[u8]| Written {
+                len: bytes.len() as u64,
+                crc: crc32fast::hash(bytes),
+                modified: 0,
+            };
+            let lines =
+                made.iter().map(|(name, recipe, bytes)| (name.as_path(), *recipe, written(bytes)));
+            records.append(lines).map_err(Halt::Fatal)?;
         }
-        for (.., temporary) in ready {
+        for (name, _, bytes) in made {
+            let (mut file, temporary) = records.temporary(&name).map_err(Halt::Fatal)?;
+            file.write_all(bytes).at(&temporary.output).map_err(Halt::Fatal)?;
+            drop(file);
             match temporary.rename() {
                 Ok(()) => self.progress.count(|counts| counts.done += 1),
                 Err(error)

@@ -39,7 +39,7 @@ pub(in crate::job) struct WholeFile {
 impl WholeFile {
     /// Starts the output `name`, with room for a heading that is known only in the end.
     pub fn create(records: &Records, name: &Path, heading_len: usize) -> Result<Self> {
-        let (mut file, temporary) = records.temporary(name).at(records.root().join(name))?;
+        let (mut file, temporary) = records.temporary(name)?;
         file.write_all(&vec![0; heading_len]).at(&temporary.output)?;
         Ok(Self { name: name.to_owned(), file, temporary, crc: crc32fast::Hasher::new() })
     }

@@ -36,6 +36,20 @@ pub(super) fn read(root: &Path, prefix: &Path, except: Option<&Path>, visit: Vis
     Walk { except, open: Vec::new(), visit }.folder(root, prefix)
 }
 
+/// Counts pictures by name alone, in any order and without following links, up to `enough`.
+pub(super) fn estimate(folder: &Path, enough: u64) -> u64 {
+    let (mut children, mut count) = (folder.read_dir().into_iter().flatten().flatten(), 0);
+    while count < enough
+        && let Some(child) = children.next()
+    {
+        count += match child.file_type().is_ok_and(|kind| kind.is_dir()) {
+            true => estimate(&child.path(), enough - count),
+            false => is_picture_name(child.file_name().as_ref()).into(),
+        };
+    }
+    count
+}
+
 struct Walk<'a> {
     /// It may come to exist during the walk.
     except: Option<&'a Path>,

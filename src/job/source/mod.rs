@@ -130,6 +130,20 @@ impl Input {
         matches!(self.kind, Kind::Files(_) | Kind::Folder)
     }
 
+    /// A quick guess at its number of pictures, which need not go on past `enough`.
+    pub fn estimate(&self, enough: u64) -> u64 {
+        /// About the bytes that a small face takes in a tar.
+        const MEMBER_BYTES: u64 = 2048;
+        match &self.kind {
+            Kind::Files(paths) => paths.len() as u64,
+            Kind::Folder => folder::estimate(&self.path, enough),
+            Kind::Tar => self.path.metadata().map_or(0, |metadata| metadata.len() / MEMBER_BYTES),
+            Kind::Stack => stack::StackFile::open(&self.path).map_or(0, |stack| stack.count as u64),
+            Kind::Stream(Stream::Picture, _) => 1,
+            Kind::Stream(..) => enough,
+        }
+    }
+
     /// Visits each entry. Folders are read without the folder `except`, where the outputs go.
     pub fn read(&self, except: Option<&Path>, visit: Visit) -> Flow {
         let Self { path, kind, prefix } = self;
