@@ -64,7 +64,7 @@ pub struct Engine {
     pool: Arc<ThreadPool>,
     busy: Mutex<()>,
     /// Under [`Device::Auto`] it is looked for when a job first repays it.
-    gpu: OnceLock<Option<Gpu>>,
+    gpu: OnceLock<Option<Mutex<Gpu>>>,
 }
 
 impl Engine {
@@ -87,19 +87,20 @@ impl Engine {
         let gpu = match device {
             Device::Auto => OnceLock::new(),
             Device::Cpu => None.into(),
-            Device::Gpu(index) => Some(Gpu::open(Adapters::find().gpu(index)?)?).into(),
-            Device::Software => Some(Gpu::open(Adapters::find().software()?)?).into(),
+            Device::Gpu(index) => Some(Gpu::open(Adapters::find().gpu(index)?)?.into()).into(),
+            Device::Software => Some(Gpu::open(Adapters::find().software()?)?.into()).into(),
         };
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-        let pool =
-            pool.map_err(|error| Error::input(format!("cannot start {threads} threads: {error}")))?;
-        Ok(Self { device, pool: Arc::new(pool), busy: Mutex::default(), gpu })
+        Ok(Self { device, pool: Arc::new(pool(threads)?), busy: Mutex::default(), gpu })
     }
 
     /// An engine that behaves as `device` does, had it found this GPU.
     #[doc(hidden)]
     pub fn with_gpu(device: Device, gpu: Gpu, threads: usize) -> Result<Self> {
-        Ok(Self { device, gpu: Some(gpu).into(), ..Self::with_threads(Device::Cpu, threads)? })
+        Ok(Self {
+            device,
+            gpu: Some(gpu.into()).into(),
+            ..Self::with_threads(Device::Cpu, threads)?
+        })
     }
 
     /// The number of threads.
@@ -125,14 +126,20 @@ impl Engine {
     }
 
     /// The GPU for a job of so many multiply-adds, or `None` for the CPU.
-    fn gpu_for(&self, multiply_adds: f64) -> Option<&Gpu> {
+    fn gpu_for(&self, multiply_adds: f64) -> Option<Gpu> {
         if multiply_adds < self.break_even() {
             return None;
         }
-        let open = || Gpu::open(Adapters::find().gpu(0)?);
-        self.gpu
-            .get_or_init(|| open().inspect_err(|error| log::info!("using the CPU: {error}")).ok())
-            .as_ref()
+        let open = || Gpu::open(Adapters::find().gpu(0)?).map(Mutex::new);
+        let gpu = self
+            .gpu
+            .get_or_init(|| open().inspect_err(|error| log::info!("using the CPU: {error}")).ok());
+        let mut gpu = crate::lock(gpu.as_ref()?);
+        // One job's fault must not fail the next.
+        if let Some(Ok(fresh)) = gpu.has_failed().then(|| gpu.reopen(1)) {
+            *gpu = fresh;
+        }
+        Some(gpu.clone())
     }
 
     /// Learns a model. Pairs of unequal size are learned as luma.
@@ -159,7 +166,7 @@ impl Engine {
             let pairs = pairs.for_training()?;
             let on_gpu = self
                 .gpu_for(method.cost(&pairs)?)
-                .map(|gpu| Ok((method.fit(gpu, &pairs)?, describe(Some(gpu)))));
+                .map(|gpu| Ok((method.fit(&gpu, &pairs)?, describe(Some(&gpu)))));
             let (fitted, device) =
                 match on_gpu.map(|result| or_cpu(self.device, result)).transpose()?.flatten() {
                     Some(done) => done,
@@ -199,6 +206,11 @@ impl fmt::Debug for Engine {
             .field("threads", &self.threads())
             .finish()
     }
+}
+
+fn pool(threads: usize) -> Result<ThreadPool> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+    pool.map_err(|error| Error::input(format!("cannot start {threads} threads: {error}")))
 }
 
 /// Under [`Device::Auto`], turns a GPU's failure into `None`, which leaves the work to the CPU.

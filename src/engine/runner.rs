@@ -16,8 +16,9 @@ use crate::model::Model;
 use crate::picture::{Level, Shape, Stack, check_range, count_pictures};
 use crate::stage::Plan;
 
-/// How often a failed GPU is opened again, with smaller batches each time.
+/// How often a failed GPU is opened again, and how many times smaller its batches get each time.
 const RETRIES: usize = 2;
+const SMALLER: usize = 8;
 
 /// A model that is ready to apply. Several threads may use it at once.
 ///
@@ -45,7 +46,7 @@ enum Loaded {
 }
 
 impl Runner {
-    pub(super) fn new(engine: &Engine, model: &Model, gpu: Option<&Gpu>) -> Result<Self> {
+    pub(super) fn new(engine: &Engine, model: &Model, gpu: Option<Gpu>) -> Result<Self> {
         let on_gpu = gpu.map(|gpu| engine.pool.install(|| gpu.load(model.pipeline())));
         let loaded = match on_gpu.map(|result| or_cpu(engine.device, result)).transpose()?.flatten()
         {
@@ -136,13 +137,10 @@ impl Runner {
                 Loaded::Cpu(program) => return program.run(shapes, input, output),
                 Loaded::Gpu { program, retries } => {
                     let Err(error) = program.run(shapes, input, output) else { return Ok(()) };
-                    // Other threads may have met the same failure. The first replacement stands.
-                    if Arc::ptr_eq(&loaded, &lock(&self.current)) {
-                        let next = Arc::new(self.recover(program.gpu(), *retries, error)?);
-                        let mut current = lock(&self.current);
-                        if Arc::ptr_eq(&loaded, &current) {
-                            *current = next;
-                        }
+                    // Of the threads that met this failure, the first recovers and the rest wait.
+                    let mut current = lock(&self.current);
+                    if Arc::ptr_eq(&loaded, &current) {
+                        *current = apart(|| self.recover(program.gpu(), *retries, error))?.into();
                     }
                 }
             }
@@ -151,15 +149,23 @@ impl Runner {
 
     fn recover(&self, gpu: &Gpu, retries: usize, error: Error) -> Result<Loaded> {
         let mut retried = Err(error.clone());
-        if retries < RETRIES {
+        if gpu.has_failed() && retries < RETRIES {
             log::warn!("{error}; trying again with smaller batches");
-            retried = gpu.reopen_smaller().and_then(|gpu| gpu.load(self.model.pipeline()));
+            retried = gpu.reopen(SMALLER).and_then(|gpu| gpu.load(self.model.pipeline()));
         }
         Ok(match or_cpu(self.device, retried)? {
             Some(program) => Loaded::Gpu { program, retries: retries + 1 },
             None => Loaded::Cpu(Cpu::default().load(self.model.pipeline())?),
         })
     }
+}
+
+/// Does parallel work on a thread of its own. A thread of the pool that waited for it there would
+/// take up other tasks meanwhile, which may want a lock that it holds.
+fn apart<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let pool = super::pool(1)?;
+    std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 impl Loaded {

@@ -9,12 +9,28 @@ use couplet::{Csl, Device, Engine, ErrorKind, Job, Model, Options, Shape, Summar
 use crate::engines::pairs;
 use crate::support::{largest_difference, noise};
 
-const FAULTS: [Fault; 4] = [Fault::Lost, Fault::Allocation, Fault::Timeout, Fault::Zeros];
+const FAULTS: [Fault; 6] = [
+    Fault::Lost,
+    Fault::LostInWait,
+    Fault::Allocation,
+    Fault::Timeout,
+    Fault::Zeros,
+    Fault::Dropped,
+];
 
 fn faulty(gpu: &Gpu, device: Device, faults: impl IntoIterator<Item = Option<Fault>>) -> Engine {
+    faulty_with(1, gpu, device, faults)
+}
+
+fn faulty_with(
+    threads: usize,
+    gpu: &Gpu,
+    device: Device,
+    faults: impl IntoIterator<Item = Option<Fault>>,
+) -> Engine {
     let gpu = Gpu::open(gpu.adapter()).unwrap();
     gpu.inject(faults);
-    Engine::with_gpu(device, gpu, 1).unwrap()
+    Engine::with_gpu(device, gpu, threads).unwrap()
 }
 
 fn cpu() -> Engine {
@@ -31,6 +47,20 @@ pub fn a_passing_fault_is_retried(gpu: &Gpu) {
             "{fault:?}"
         );
         assert!(!runner.device().contains("cpu"));
+    }
+}
+
+/// Colour makes the threads meet the fault from inside parallel work.
+pub fn threads_recover_together_and_the_engine_goes_on(gpu: &Gpu) {
+    let model = cpu().train(&pairs(16, 2, 50, 3), Csl::default()).unwrap();
+    let small = noise(Shape { width: 8, height: 8, channels: 3 }, 4000, 1);
+    let expected = cpu().load(&model).unwrap().apply(&small).unwrap();
+    for fault in FAULTS {
+        let engine = faulty_with(4, gpu, Device::Gpu(0), [None, Some(fault)]);
+        for _ in 0..2 {
+            let found = engine.load(&model).unwrap().apply(&small).unwrap();
+            assert!(largest_difference(found.levels(), expected.levels()) <= 1, "{fault:?}");
+        }
     }
 }
 
@@ -119,7 +149,7 @@ pub fn training_never_uses_a_faulty_sum(gpu: &Gpu) {
 
 /// Many batches in flight from several threads, and strips that start inside pictures.
 pub fn small_batches_give_the_same_pictures(gpu: &Gpu) {
-    let small = (0..6).fold(gpu.clone(), |gpu, _| gpu.reopen_smaller().unwrap());
+    let small = gpu.reopen(4096).unwrap();
     let learned = cpu().train(&pairs(16, 2, 50, 3), Csl::default().components(2)).unwrap();
     let colour = |width, height| Shape { width, height, channels: 3 };
     let cases = [

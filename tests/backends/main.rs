@@ -82,6 +82,7 @@ fn main() {
         engines::dispatches_and_bus_bytes_are_as_designed,
         engines::the_bench_command_reports_each_kernel,
         faults::a_passing_fault_is_retried,
+        faults::threads_recover_together_and_the_engine_goes_on,
         faults::a_lasting_fault_stops_a_gpu_job_and_keeps_finished_work,
         faults::a_lasting_fault_moves_an_auto_job_to_the_cpu,
         faults::training_never_uses_a_faulty_sum,

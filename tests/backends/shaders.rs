@@ -6,7 +6,7 @@ use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 fn variants() -> Vec<Shader> {
-    let mut all = vec![Shader::Peak { rounds: 0 }, Shader::Peak { rounds: 512 }];
+    let mut all = vec![Shader::Tally, Shader::Peak { rounds: 0 }, Shader::Peak { rounds: 512 }];
     for level_bytes in [1, 2, 4] {
         all.extend([
             Shader::Load { len: 720, level_bytes },

@@ -1,10 +1,10 @@
 //! An open device: buffers, pipelines, submissions, and the checks that catch a failed one.
 //!
 //! A lost device or a failed allocation can hand back zeros. So all work runs inside error scopes,
-//! waits are finite, and every read-back ends in a stamp that the device copies last.
+//! waits are finite, and every read-back ends in the device's own count of the passes that it has run.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -16,9 +16,12 @@ use super::profile::{Cost, Profile};
 use super::{Adapter, Shader};
 use crate::{Error, Result, lock};
 
-/// The words of a kernel's uniform. The last holds the stamp.
+/// The words of a kernel's uniform.
 pub(super) type Params = [u32; 16];
-const STAMP_AT: u64 = size_of::<Params>() as u64 - 4;
+
+pub(super) fn params(leading: &[usize]) -> Params {
+    std::array::from_fn(|index| leading.get(index).map_or(0, |&value| value as u32))
+}
 
 pub(super) struct Device {
     pub adapter: Adapter,
@@ -29,7 +32,8 @@ pub(super) struct Device {
     pipelines: Mutex<HashMap<Shader, wgpu::ComputePipeline>>,
     /// Why the device can no longer be trusted.
     broken: Arc<OnceLock<String>>,
-    stamps: AtomicU32,
+    /// The counter of `tally.wgsl`, and what it will hold once all submissions have run.
+    tally: (Buffer, Mutex<u32>),
 }
 
 /// One dispatch. The buffers bind in order.
@@ -48,13 +52,11 @@ pub(super) struct Download {
     submission: Option<SubmissionIndex>,
     mapping: Mapping,
     len: usize,
-    stamp: u32,
-    /// Whether [`Fault::Timeout`] was planned for it.
-    times_out: bool,
+    tally: u32,
+    fault: Option<Fault>,
 }
 
-pub(super) fn failed(cause: impl std::fmt::Display) -> Error {
-    let cause = cause.to_string();
+fn failed(cause: &str) -> Error {
     Error::device(format!(
         "the GPU failed: {}",
         cause.split_whitespace().collect::<Vec<_>>().join(" ")
@@ -78,8 +80,8 @@ impl Device {
         let required_features = adapter.inner.features() & wgpu::Features::TIMESTAMP_QUERY;
         let descriptor =
             wgpu::DeviceDescriptor { required_limits, required_features, ..Default::default() };
-        let (raw, queue) =
-            pollster::block_on(adapter.inner.request_device(&descriptor)).map_err(failed)?;
+        let (raw, queue) = pollster::block_on(adapter.inner.request_device(&descriptor))
+            .map_err(|error| failed(&error.to_string()))?;
 
         let broken = Arc::<OnceLock<String>>::default();
         let (lost, uncaptured) = (broken.clone(), broken.clone());
@@ -87,6 +89,12 @@ impl Device {
             drop(lost.set(format!("the device was lost. {message}")))
         });
         raw.on_uncaptured_error(Arc::new(move |error| drop(uncaptured.set(error.to_string()))));
+        let counter = raw.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size: 4,
+            usage: BufferUsages::STORAGE | BufferUsages::COPY_SRC,
+            mapped_at_creation: false,
+        });
         Ok(Self {
             adapter: adapter.clone(),
             raw,
@@ -95,22 +103,31 @@ impl Device {
             faults,
             pipelines: Mutex::default(),
             broken,
-            stamps: AtomicU32::new(1),
+            tally: (counter, Mutex::new(0)),
         })
+    }
+
+    /// Marks the device as not to be trusted again.
+    pub fn fail(&self, cause: impl std::fmt::Display) -> Error {
+        failed(self.broken.get_or_init(|| cause.to_string()))
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.broken.get().is_some()
     }
 
     /// Runs `work`, and fails if the device reported anything meanwhile.
     pub fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let scopes = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory]
             .map(|filter| self.raw.push_error_scope(filter));
-        let result = work();
-        let reported: Vec<_> =
-            scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
-        match (self.broken.get(), reported.first()) {
-            (Some(cause), _) => Err(failed(cause)),
-            (None, Some(error)) => Err(failed(error)),
-            (None, None) => result,
+        // wgpu panics when it finds during a wait that the device is gone.
+        let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            Err(self.fail(panic.downcast_ref::<String>().map_or("its driver gave up", |text| text)))
+        });
+        for scope in scopes.into_iter().rev() {
+            pollster::block_on(scope.pop()).map(|error| self.fail(error));
         }
+        self.broken.get().map_or(result, |cause| Err(failed(cause)))
     }
 
     /// The bytes in the largest buffer that a kernel can bind and index.
@@ -143,13 +160,10 @@ impl Device {
     }
 
     pub fn uniform(&self) -> Result<Buffer> {
-        self.buffer(
-            size_of::<Params>(),
-            BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
-        )
+        self.buffer(size_of::<Params>(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)
     }
 
-    /// Room to read back `bytes` and a stamp.
+    /// Room to read back `bytes` and the tally.
     pub fn readable(&self, bytes: usize) -> Result<Buffer> {
         self.buffer(bytes.next_multiple_of(4) + 4, BufferUsages::MAP_READ | BufferUsages::COPY_DST)
     }
@@ -173,26 +187,32 @@ impl Device {
         self.record(|profile| profile.bytes_up += bytes.len());
     }
 
-    /// A kernel's leading parameters, and a stamp that no recent batch has had.
-    pub fn params(&self, leading: &[usize]) -> Params {
-        let mut params = Params::default();
-        params.iter_mut().zip(leading).for_each(|(word, &value)| *word = value as u32);
-        params[15] = self.stamps.fetch_add(2, Ordering::Relaxed);
-        params
-    }
-
     pub fn encoder(&self) -> wgpu::CommandEncoder {
         self.raw.create_command_encoder(&Default::default())
     }
 
-    /// Adds dispatches to an encoder. While profiling they are submitted and timed at once.
-    pub fn encode(&self, encoder: &mut wgpu::CommandEncoder, launches: &[Launch]) -> Result<()> {
+    /// Adds one pass to an encoder: `launches`, and the tally. While profiling, each launch is
+    /// submitted and timed at once.
+    fn encode(&self, encoder: &mut wgpu::CommandEncoder, mut launches: &[Launch]) -> Result<()> {
         if lock(&self.profile).is_some() {
             self.queue.submit([std::mem::replace(encoder, self.encoder()).finish()]);
-            return launches.iter().try_for_each(|launch| self.time(launch));
+            std::mem::take(&mut launches).iter().try_for_each(|launch| self.time(launch))?;
         }
+        let tally = Launch {
+            shader: Shader::Tally,
+            buffers: vec![&self.tally.0],
+            workgroups: [1; 3],
+            cost: Cost::default(),
+        };
         let mut pass = encoder.begin_compute_pass(&Default::default());
-        launches.iter().try_for_each(|launch| self.dispatch(&mut pass, launch))
+        launches.iter().chain([&tally]).try_for_each(|launch| self.dispatch(&mut pass, launch))
+    }
+
+    /// Submits an encoder with one pass in it. Returns the tally that it should leave.
+    fn submit(&self, encoder: wgpu::CommandEncoder) -> (Option<SubmissionIndex>, u32) {
+        let (commands, mut tally) = (encoder.finish(), lock(&self.tally.1));
+        *tally = tally.wrapping_add(1);
+        (self.queue.submit([commands]), *tally)
     }
 
     pub fn dispatch(&self, pass: &mut wgpu::ComputePass, launch: &Launch) -> Result<()> {
@@ -257,7 +277,7 @@ impl Device {
     pub fn run(&self, launches: &[Launch]) -> Result<()> {
         let mut encoder = self.encoder();
         self.encode(&mut encoder, launches)?;
-        self.queue.submit([encoder.finish()]);
+        self.submit(encoder);
         Ok(())
     }
 
@@ -267,64 +287,57 @@ impl Device {
         receiver
     }
 
-    /// Submits an encoder, ending it with copies of `len` bytes of `from` and of the stamp in `params`.
+    /// Submits an encoder, ending it with `launches` and a copy of `len` bytes of `from`.
     pub fn download(
         &self,
         mut encoder: wgpu::CommandEncoder,
+        launches: &[Launch],
         (from, len): (&Buffer, usize),
-        (params, values): (&Buffer, &Params),
         to: &Buffer,
-    ) -> Download {
-        let padded = len.next_multiple_of(4) as u64;
-        encoder.copy_buffer_to_buffer(from, 0, to, 0, padded);
-        encoder.copy_buffer_to_buffer(params, STAMP_AT, to, padded, 4);
-        let fault = self.faults.next();
-        match fault {
-            Some(Fault::Lost) => self.raw.destroy(),
-            Some(Fault::Allocation) => drop(self.raw.create_buffer(&wgpu::BufferDescriptor {
-                label: None,
-                size: 1 << 60,
-                usage: BufferUsages::STORAGE,
-                mapped_at_creation: false,
-            })),
-            Some(Fault::Zeros) => encoder.clear_buffer(to, 0, None),
-            Some(Fault::Timeout) | None => {}
+    ) -> Result<Download> {
+        let (fault, padded) = (self.faults.next(), len.next_multiple_of(4) as u64);
+        if fault != Some(Fault::Dropped) {
+            self.encode(&mut encoder, launches)?;
         }
-        let submission = self.queue.submit([encoder.finish()]);
+        encoder.copy_buffer_to_buffer(from, 0, to, 0, padded);
+        encoder.copy_buffer_to_buffer(&self.tally.0, 0, to, padded, 4);
+        fault.inspect(|fault| fault.strike(&self.raw, &mut encoder, to));
+        let (submission, tally) = self.submit(encoder);
         self.record(|profile| {
             profile.round_trips += 1;
             profile.bytes_down += len;
         });
-        let times_out = matches!(fault, Some(Fault::Timeout));
-        Download {
-            submission,
-            mapping: self.map(to, MapMode::Read),
-            len,
-            stamp: values[15],
-            times_out,
-        }
+        Ok(Download { submission, mapping: self.map(to, MapMode::Read), len, tally, fault })
     }
 
-    /// Waits for a read-back into `buffer`, and lends its bytes if the stamp is right.
+    fn wait(&self, Download { submission, fault, .. }: &Download) -> Result<()> {
+        let patience = Duration::from_secs(if self.adapter.software { 3600 } else { 60 });
+        let wait =
+            wgpu::PollType::Wait { submission_index: submission.clone(), timeout: Some(patience) };
+        let waited = match fault {
+            Some(Fault::Timeout) => Err(wgpu::PollError::Timeout),
+            Some(Fault::LostInWait) => resume_unwind(Box::new("the device is lost".to_owned())),
+            _ => self.raw.poll(wait),
+        };
+        waited.map(drop).map_err(|error| {
+            // Dropping the queue would wait for the same work, without a limit.
+            std::mem::forget(self.queue.clone());
+            self.fail(error)
+        })
+    }
+
+    /// Waits for a read-back into `buffer`, and lends its bytes if every pass so far has run.
     pub fn receive<T>(
         &self,
         download: &Download,
         buffer: &Buffer,
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<T> {
-        if download.times_out {
-            return Err(failed(wgpu::PollError::Timeout));
-        }
-        let patience = if self.adapter.software { 3600 } else { 60 };
-        let wait = wgpu::PollType::Wait {
-            submission_index: download.submission.clone(),
-            timeout: Some(Duration::from_secs(patience)),
-        };
-        self.raw.poll(wait).map_err(failed)?;
-        mapped(&download.mapping)?;
-        let bytes = buffer.get_mapped_range(..).map_err(failed)?;
-        if bytes[download.len.next_multiple_of(4)..][..4] != download.stamp.to_ne_bytes() {
-            return Err(failed("a batch came back unfinished"));
+        self.wait(download)?;
+        self.mapped(&download.mapping)?;
+        let bytes = buffer.get_mapped_range(..).map_err(|error| self.fail(error))?;
+        if bytes[download.len.next_multiple_of(4)..][..4] != download.tally.to_ne_bytes() {
+            return Err(self.fail("a batch came back unfinished"));
         }
         let result = read(&bytes[..download.len]);
         drop(bytes);
@@ -334,17 +347,15 @@ impl Device {
 
     /// Reads the first `count` values of a buffer, once all earlier work is done.
     pub fn read<T: bytemuck::Pod>(&self, buffer: &Buffer, count: usize) -> Result<Vec<T>> {
-        let len = count * size_of::<T>();
-        let (values, params, readable) = (self.params(&[]), self.uniform()?, self.readable(len)?);
-        self.write(&params, bytemuck::bytes_of(&values));
-        let download = self.download(self.encoder(), (buffer, len), (&params, &values), &readable);
+        let (len, readable) = (count * size_of::<T>(), self.readable(count * size_of::<T>())?);
+        let download = self.download(self.encoder(), &[], (buffer, len), &readable)?;
         self.receive(&download, &readable, bytemuck::pod_collect_to_vec)
     }
-}
 
-/// Takes the answer to a request whose submission has ended.
-pub(super) fn mapped(mapping: &Mapping) -> Result<()> {
-    pollster::block_on(mapping.receive())
-        .ok_or_else(|| failed("a buffer was never mapped"))?
-        .map_err(failed)
+    /// Takes the answer to a request whose submission has ended.
+    pub fn mapped(&self, mapping: &Mapping) -> Result<()> {
+        pollster::block_on(mapping.receive())
+            .ok_or_else(|| self.fail("a buffer was never mapped"))?
+            .map_err(|error| self.fail(error))
+    }
 }

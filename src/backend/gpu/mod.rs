@@ -48,13 +48,16 @@ impl Gpu {
         Self { device: Arc::new(device), slots: Arc::new(Slots::new()), batch_bytes }
     }
 
-    /// Opens the same adapter afresh, for batches a quarter of the size. It is what to try after
-    /// a failure.
-    pub fn reopen_smaller(&self) -> Result<Self> {
-        Ok(Self::new(
-            Device::open(&self.device.adapter, self.device.faults.clone())?,
-            self.batch_bytes / 4,
-        ))
+    /// Whether it has failed, so that all further work on it will.
+    pub fn has_failed(&self) -> bool {
+        self.device.has_failed()
+    }
+
+    /// Opens the same adapter afresh, for batches that are `smaller` times smaller.
+    pub fn reopen(&self, smaller: usize) -> Result<Self> {
+        self.slots.release();
+        let device = Device::open(&self.device.adapter, self.device.faults.clone())?;
+        Ok(Self::new(device, self.batch_bytes / smaller))
     }
 
     /// What was opened.

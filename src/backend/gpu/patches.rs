@@ -3,7 +3,7 @@
 use wgpu::Buffer;
 
 use super::Gpu;
-use super::device::{Device, Launch, too_large};
+use super::device::{Device, Launch, params, too_large};
 use super::profile::Cost;
 use super::samples::{load, upload_windows};
 use super::shader::{Shader, encode_quads};
@@ -71,7 +71,7 @@ impl PatchProgram {
                 let count = input.len() / from.len();
                 let padded = count.next_multiple_of(STEP);
                 Batch {
-                    params: gpu.device.params(&[count, padded / 4]),
+                    params: params(&[count, padded / 4]),
                     input: bytemuck::cast_slice(input),
                     output: bytemuck::cast_slice_mut(output),
                     pieces: (to.len() * level_bytes, each[2]),

@@ -10,7 +10,7 @@ use super::{Gpu, Shader};
 use crate::{Result, lock};
 
 /// The least that one dispatch must do.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Cost {
     /// Global memory, with each value read or written once.
     pub bytes: usize,
@@ -123,12 +123,11 @@ impl Gpu {
         let buffers = device
             .guarded(|| Ok([device.storage(16 * vectors)?, device.storage(16 * vectors)?]))?;
         let best_seconds = |rounds: usize, vectors: usize| -> Result<Option<f64>> {
-            let cost = Cost { bytes: 0, multiply_adds: 0 };
             let launch = [Launch {
                 shader: Shader::Peak { rounds },
                 buffers: buffers.iter().collect(),
                 workgroups: [vectors / 256, 1, 1],
-                cost,
+                cost: Cost::default(),
             }];
             let runs = (0..4)
                 .map(|_| self.profile(|| device.guarded(|| device.run(&launch))))

@@ -3,7 +3,7 @@
 
 use wgpu::Buffer;
 
-use super::device::{Device, Launch};
+use super::device::{Device, Launch, params};
 use super::profile::Cost;
 use super::stream::{Batch, Kernels, Slot};
 use super::{Gpu, Shader};
@@ -43,7 +43,7 @@ pub(super) fn run<T: Level>(
             let input = &input[reach.start * from.row_len()..reach.end * from.row_len()];
             let levels = [input.len(), reach.len() * to.row_len(), output.len()];
             Batch {
-                params: gpu.device.params(&[
+                params: params(&[
                     from.row_len(),
                     from.height,
                     to.row_len(),

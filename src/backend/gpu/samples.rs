@@ -69,7 +69,7 @@ impl Chunk {
     fn zeros(device: &Device, rows: usize, count: usize) -> Result<Self> {
         let quads = count.next_multiple_of(32) / 4;
         let params = device.uniform()?;
-        device.write(&params, bytemuck::bytes_of(&device.params(&[count, quads])));
+        device.write(&params, bytemuck::bytes_of(&super::device::params(&[count, quads])));
         Ok(Self { count, quads, params, table: device.storage(rows * quads * 16)? })
     }
 }

@@ -21,6 +21,7 @@ pub enum Shader {
     ResampleAcross { level_bytes: usize },
     ResampleDown { level_bytes: usize },
     Peak { rounds: usize },
+    Tally,
 }
 
 macro_rules! wgsl {
@@ -41,6 +42,7 @@ impl Shader {
             Self::ResampleAcross { .. } => "resample across",
             Self::ResampleDown { .. } => "resample down",
             Self::Peak { .. } => "peak",
+            Self::Tally => "tally",
         }
     }
 
@@ -101,6 +103,7 @@ impl Shader {
                 wgsl!("shared/strip", "shared/write", "resample_down"),
             ),
             Self::Peak { rounds } => (vec![("ROUNDS", rounds)], wgsl!("shared/tile", "peak")),
+            Self::Tally => (vec![], wgsl!("tally")),
         };
         // Constants go last, so that a compiler's line numbers do not depend on them.
         constants.iter().fold(text.to_owned(), |mut source, (name, value)| {

@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use wgpu::{Buffer, BufferUsages, MapMode};
 
-use super::device::{Device, Download, Launch, Mapping, Params, failed, mapped};
+use super::device::{Device, Download, Launch, Mapping, Params};
 use crate::{Result, lock};
 
 const IN_FLIGHT: usize = 3;
@@ -75,6 +75,11 @@ impl Slots {
         Self { idle: Mutex::new((0..IN_FLIGHT).map(|_| None).collect()), returned: Condvar::new() }
     }
 
+    /// Frees the buffers of the idle slots.
+    pub fn release(&self) {
+        lock(&self.idle).fill_with(|| None);
+    }
+
     fn lease(&self, wait: bool) -> Option<Lease<'_>> {
         let idle = self.returned.wait_while(lock(&self.idle), |idle| wait && idle.is_empty());
         let slot = idle.unwrap_or_else(PoisonError::into_inner).pop()?;
@@ -136,7 +141,8 @@ impl<'a> Flight<'a> {
         let slot = Slot::with_room(device, lease.slot.take(), [input.len(), first, second, third])?;
 
         const HEAD: usize = size_of::<Params>();
-        let mut staged = slot.upload.get_mapped_range_mut(..).map_err(failed)?;
+        let mut staged =
+            slot.upload.get_mapped_range_mut(..).map_err(|error| device.fail(error))?;
         staged.slice(..HEAD).copy_from_slice(bytemuck::bytes_of(&params));
         staged.slice(HEAD..HEAD + input.len()).copy_from_slice(input);
         drop(staged);
@@ -152,10 +158,8 @@ impl<'a> Flight<'a> {
             0,
             input.len().next_multiple_of(4) as u64,
         );
-        device.encode(&mut encoder, &kernels.launches(&slot, &plan))?;
-        let len = output.len() / pieces.0 * pieces.1;
-        let download =
-            device.download(encoder, (&slot.output, len), (&slot.params, &params), &slot.download);
+        let (launches, len) = (kernels.launches(&slot, &plan), output.len() / pieces.0 * pieces.1);
+        let download = device.download(encoder, &launches, (&slot.output, len), &slot.download)?;
         let upload = device.map(&slot.upload, MapMode::Write);
         Ok(Self { lease, slot, download, upload, output, pieces })
     }
@@ -169,7 +173,7 @@ impl<'a> Flight<'a> {
                     .zip(bytes.chunks_exact(pitch))
                     .for_each(|(to, from)| to.copy_from_slice(&from[..len]));
             })?;
-            mapped(&upload)
+            device.mapped(&upload)
         })?;
         lease.slot = Some(slot);
         Ok(())
