@@ -54,6 +54,11 @@ impl Error {
         Self { cause: format!("{part}: {}", self.cause), ..self }
     }
 
+    /// Adds what follows from the cause.
+    pub(crate) fn and(self, more: impl Display) -> Self {
+        Self { cause: format!("{}; {more}", self.cause), ..self }
+    }
+
     /// Says what the user can do about it.
     #[must_use]
     pub fn with_help(mut self, help: impl Display) -> Self {

@@ -117,8 +117,7 @@ fn sentence(Summary { counts, device, seconds, stopped, error, .. }: &Summary) -
     ] {
         parts.extend((count > 0).then(|| format!("{} {what}", counted(count, noun))));
     }
-    parts.extend(
-        (*stopped || error.is_some()).then(|| "stopped early: run it again to finish".to_owned()),
-    );
+    parts.extend(stopped.then(|| "stopped early: run it again to finish".to_owned()));
+    parts.extend(error.as_ref().map(|_| "stopped early by the error above".to_owned()));
     parts.join("; ") + "\n"
 }

@@ -109,7 +109,12 @@ fn pair(text: &str) -> Result<[usize; 2], &'static str> {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+            output::print_usage_error(&error);
+        }
+        error.exit()
+    });
     output::start_logging();
     let pictures_on_stdout = match &command {
         Command::Apply(apply) => apply.files.is_piped(),

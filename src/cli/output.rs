@@ -74,6 +74,13 @@ pub fn complain(error: &Error, with_help: bool) {
     }
 }
 
+/// Keeps the promise of `--json` when the flags cannot be read.
+pub fn print_usage_error(error: &clap::Error) {
+    let text = error.to_string();
+    let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    let _ = writeln!(io::stdout(), "{}", json!({ "error": error_json(&Error::input(cause)) }));
+}
+
 pub fn error_json(error: &Error) -> Value {
     json!({ "path": error.path().map(|path| path.to_string_lossy()), "cause": error.cause(), "help": error.help() })
 }

@@ -122,7 +122,7 @@ impl Entrant {
             (None, None) => engine.load_for(&self.model, shapes[0], count)?,
         };
         let results = runner.apply(input).map_err(|error| {
-            error.with_help("score it on pictures like those that it learned from")
+            error.with_help("score it on pictures like those that it learned from; without --source, it is given the targets after shrinking")
         })?;
         self.scores.extend(engine.pool().install(|| scoring.each(&results, truth))?);
         self.runner = Some((shapes, runner));

@@ -162,12 +162,13 @@ fn list(paths: &[impl AsRef<Path>]) -> Result<Vec<Entry>> {
     for input in
         Input::classify(&paths.iter().map(|path| path.as_ref().to_owned()).collect::<Vec<_>>())?
     {
-        let before = entries.len();
+        let (before, mut skipped) = (entries.len(), 0);
         let flow = input.read(None, &mut |found| {
             match found {
                 Found::Entry(entry) if entry.is_picture() => entries.push(entry),
                 Found::Failed(error) => return Err(error.into()),
-                Found::Entry(_) | Found::Skipped => {}
+                Found::Skipped => skipped += 1,
+                Found::Entry(_) => {}
             }
             Ok(())
         });
@@ -175,6 +176,11 @@ fn list(paths: &[impl AsRef<Path>]) -> Result<Vec<Entry>> {
             return Err(error);
         } else if entries.len() == before {
             return Err(Error::input("no pictures were found").at(&input.path));
+        } else if skipped > 0 {
+            log::warn!(
+                "{}: files that are no pictures were skipped: {skipped}",
+                input.path.display()
+            );
         }
     }
     Ok(entries)

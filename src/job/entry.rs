@@ -101,7 +101,12 @@ impl Entry {
     }
 
     pub fn content_hash(&mut self) -> Result<u64> {
-        self.bytes().map(xxh3_64)
+        let hash = xxh3_64(self.bytes()?);
+        // Bare levels do not tell their own layout, as a file does.
+        Ok(match &self.content {
+            Content::Raw(raster) => xxh3_64(format!("{hash:x} {}", raster.layout).as_bytes()),
+            _ => hash,
+        })
     }
 
     /// Takes the picture out, with the format of its file. See [`decode`] for `accept`.

@@ -14,10 +14,11 @@ pub(super) struct Outputs<'a> {
     pub records: Records,
     inputs: &'a [Input],
     overwrite: bool,
-    /// Whether the whole folder is the job's, so that nothing in it counts as an input.
+    /// Whether the whole folder is the job's, so that what jobs wrote in it is no input.
     owned: bool,
-    /// Every input file. They are listed only once there is something to replace.
-    protected: OnceLock<HashSet<Identity>>,
+    /// Every input file, and those outside the job's own folder. They are listed only once there is
+    /// something to replace.
+    protected: [OnceLock<HashSet<Identity>>; 2],
 }
 
 impl<'a> Outputs<'a> {
@@ -27,7 +28,7 @@ impl<'a> Outputs<'a> {
             inputs,
             overwrite,
             owned,
-            protected: OnceLock::new(),
+            protected: Default::default(),
         })
     }
 
@@ -50,20 +51,26 @@ impl<'a> Outputs<'a> {
             Standing::Missing => Ok(true),
             Standing::Done => Ok(false),
             _ if path().is_dir() => Err(refuse("it is a folder")),
-            _ if self.is_input(&path()) => Err(refuse("it is an input, which is never replaced")),
+            standing if self.is_input(&path(), standing != Standing::Unknown) => {
+                Err(refuse("it is an input, which is never replaced"))
+            }
+            Standing::Unknown if !self.overwrite => {
+                Err(refuse("this job did not write it; --overwrite replaces it"))
+            }
             Standing::Foreign(why) if !self.overwrite => {
                 Err(refuse(&format!("{why}; --overwrite replaces it")))
             }
-            Standing::Outdated | Standing::Foreign(_) => Ok(true),
+            Standing::Outdated | Standing::Unknown | Standing::Foreign(_) => Ok(true),
         }
     }
 
-    fn is_input(&self, path: &Path) -> bool {
-        let protected = self.protected.get_or_init(|| {
+    fn is_input(&self, path: &Path, recorded: bool) -> bool {
+        let except = self.except().filter(|_| recorded);
+        let protected = self.protected[usize::from(except.is_some())].get_or_init(|| {
             let mut protected = HashSet::new();
             for input in self.inputs {
                 if input.is_loose() {
-                    let _ = input.read(self.except(), &mut |found| {
+                    let _ = input.read(except, &mut |found| {
                         if let Found::Entry(entry) = found {
                             protected.extend(files::identity(&entry.file));
                         }

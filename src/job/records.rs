@@ -48,12 +48,14 @@ struct Record {
 }
 
 /// What lies where an output belongs.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Standing {
     Missing,
     Done,
     /// This job wrote it, from an input that has changed, or it no longer decodes.
     Outdated,
+    /// No job is known to have written it.
+    Unknown,
     /// It is not this job's to replace, for this reason.
     Foreign(&'static str),
 }
@@ -107,6 +109,16 @@ impl Records {
         &self.root
     }
 
+    fn of(&self, name: u128) -> &[Record] {
+        let records = &self.earlier[self.earlier.partition_point(|record| record.name < name)..];
+        &records[..records.iter().take_while(|record| record.name == name).count()]
+    }
+
+    /// Whether some job wrote a file `name`, and one lies there.
+    pub fn has(&self, name: &Path) -> bool {
+        !self.of(files::path_hash(name)).is_empty() && self.root.join(name).exists()
+    }
+
     /// Judges the file `name`, and clears away earlier attempts at it. Only the process that
     /// owns an output may ask, which is why shards do not disturb each other.
     pub fn standing(
@@ -125,10 +137,9 @@ impl Records {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Standing::Missing),
             metadata => metadata?,
         };
-        let records = &self.earlier[self.earlier.partition_point(|record| record.name < key)..];
-        let records = &records[..records.iter().take_while(|record| record.name == key).count()];
+        let records = self.of(key);
         if records.is_empty() || !metadata.is_file() {
-            return Ok(Standing::Foreign("this job did not write it"));
+            return Ok(Standing::Unknown);
         }
 
         let mut matching: Vec<_> =

@@ -156,7 +156,7 @@ impl<'a> Route<'a> {
 
         tars.sort_by_key(|tar| (files::own_name(&tar.path), &tar.path));
         for (position, tar) in (0..).zip(tars) {
-            self.found.store(true, Ordering::Relaxed);
+            self.found.fetch_or(!owns(position), Ordering::Relaxed);
             let name =
                 if tar.is_stream() { "stdin.tar".into() } else { files::own_name(&tar.path) };
             let claimed = self.claim(&name).map_err(|error| Halt::Failed(error.at(&tar.path)));
@@ -209,15 +209,19 @@ impl<'a> Route<'a> {
             format
                 .map_or(inputs.iter().any(|input| input.is_tar()), |format| format == Format::Jpeg),
         );
-        let has_names = container == Container::Stack
-            && inputs.iter().any(|input| input.is_loose() || input.is_tar());
-        let names = has_names.then(|| name.with_extension("names.txt"));
+        // The list of an earlier stack must not stay beside this one.
+        let names = Some(name.with_extension("names.txt")).filter(|names| {
+            container == Container::Stack
+                && (records.has(names)
+                    || inputs.iter().any(|input| input.is_loose() || input.is_tar()))
+        });
 
         let current = std::cell::LazyCell::new(|| Survey::of(inputs).recipe(job, inputs));
         let is_needed = |name: &Path, decodes: &dyn Fn(&Path) -> bool| {
             outputs.is_needed(name, || *current, decodes).map_err(|error| error.at(&inputs[0].path))
         };
-        let names_needed = names.as_ref().map_or(Ok(false), |names| is_needed(names, &|_| true));
+        let is_list = |path: &Path| std::fs::read(path).map_or(true, |list| list.ends_with(b"\n"));
+        let names_needed = names.as_ref().map_or(Ok(false), |names| is_needed(names, &is_list));
         if !(is_needed(name, &|path| is_whole(path, container))? | names_needed?) {
             self.found.store(true, Ordering::Relaxed);
             let size: u64 = inputs
@@ -248,11 +252,14 @@ impl<'a> Route<'a> {
             sink.abandon();
             return Err(halt);
         }
+        if !self.found_anything() && inputs.len() == self.job.inputs.len() {
+            return Ok(());
+        }
         // A tar that lacks a sample is not finished, so the next run tries again and says so again.
-        let recipe = survey.recipe(job, inputs);
-        let recipe =
-            if progress.counts().failed == failed { recipe } else { Recipe { input: 0, ..recipe } };
-        sink.finish(Some(records), recipe, self.job.target == Target::Folder)
+        let (recipe, is_complete) =
+            (survey.recipe(job, inputs), progress.counts().failed == failed);
+        let recipe = if is_complete { recipe } else { Recipe { input: 0, ..recipe } };
+        sink.finish(Some(records), recipe, is_complete && self.job.target == Target::Folder)
     }
 
     fn to_serial(

@@ -91,9 +91,9 @@ impl Target {
                     "Couplet does not write this kind of file; an output is a folder, a picture, a .tar or a .npy"
                 );
                 for input in inputs.iter().filter(|input| matches!(input.kind, Kind::Folder)) {
-                    if files::identity(&output.join(&input.prefix)).ok()
-                        == Some(files::identity(&input.path)?)
-                    {
+                    let own = files::identity(&input.path)?;
+                    let is_input = |path: &Path| files::identity(path).is_ok_and(|it| it == own);
+                    if is_input(output) || is_input(&output.join(&input.prefix)) {
                         let cause = format!(
                             "the outputs would lie among their inputs in {}",
                             input.path.display()

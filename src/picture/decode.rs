@@ -62,7 +62,7 @@ pub(crate) fn decode(
             _ => None,
         };
         let has_palette = match format {
-            Format::Tiff => own.is_some(),
+            Format::Tiff => own.is_some() && super::tiff::has_palette(bytes),
             Format::Png => bytes.get(25) == Some(&3),
             Format::Bmp => bytes.get(28).is_some_and(|&bits| bits <= 8),
             _ => format == Format::Gif,
@@ -144,7 +144,10 @@ fn has_more_frames(bytes: &[u8], format: Format) -> bool {
         Format::Webp => WebPDecoder::new(reader).is_ok_and(|webp| webp.has_animation()),
         Format::Gif => GifDecoder::new(reader).is_ok_and(|gif| gif.into_frames().nth(1).is_some()),
         Format::Tiff => super::tiff::has_more_pages(bytes),
-        _ => false,
+        Format::Pnm => super::frame_len(bytes).is_ok_and(|len| {
+            bytes.get(len..).is_some_and(|rest| rest.trim_ascii_start().starts_with(b"P"))
+        }),
+        Format::Jpeg | Format::Bmp => false,
     }
 }
 

@@ -8,6 +8,7 @@ mod format;
 mod level;
 mod pairs;
 mod raster;
+mod sequence;
 mod stack;
 mod tiff;
 
@@ -24,5 +25,6 @@ pub use level::Level;
 pub(crate) use level::{ROUNDER, check_range};
 pub use pairs::Pairs;
 pub(crate) use raster::{Depth, Layout, Metadata, Raster, with_level};
+pub(crate) use sequence::{frame_len, has_second_picture};
 pub(crate) use stack::count_pictures;
 pub use stack::{MAX_PIXELS, MAX_SIDE, Shape, Stack};

@@ -1,25 +1,34 @@
-//! The two ordinary kinds of TIFF that `image` does not read: palette, and grey with alpha.
+//! The ordinary kinds of TIFF that `image` does not read: palette, YCbCr, and grey with alpha or
+//! as floats.
 
 use std::io::Cursor;
 
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageBuffer};
+use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 
 use super::decode::{Accept, Decoded, broken};
-use super::{Metadata, Shape};
+use super::{Level, Metadata, Shape, check_range};
 
 /// Values of the tag PhotometricInterpretation.
 const BLACK_IS_ZERO: u16 = 1;
 const PALETTE: u16 = 3;
+const YCBCR: u16 = 6;
+
+/// The value of the tag SampleFormat.
+const FLOAT: u16 = 3;
 
 /// `None` for every other kind.
 pub(super) fn decode(bytes: &[u8], accept: Accept) -> Option<Decoded> {
     let mut decoder = Decoder::new(Cursor::new(bytes)).ok()?;
     let kind = decoder.get_tag_unsigned(Tag::PhotometricInterpretation).ok()?;
     match (kind, decoder.get_tag_unsigned(Tag::SamplesPerPixel).unwrap_or(1_u16)) {
-        (BLACK_IS_ZERO, 2) => Some(read(bytes, None, accept)),
+        (BLACK_IS_ZERO, 2) | (YCBCR, 3) => Some(read(bytes, None, accept)),
+        (BLACK_IS_ZERO, 1) if decoder.get_tag_unsigned(Tag::SampleFormat).ok() == Some(FLOAT) => {
+            Some(read(bytes, None, accept))
+        }
         (PALETTE, 1) => {
             let relabelled = as_grey(bytes, decoder.ifd_pointer()?.0.try_into().ok()?)?;
             Some(read(&relabelled, Some(&decoder.get_tag_u16_vec(Tag::ColorMap).ok()?), accept))
@@ -54,8 +63,19 @@ fn read(bytes: &[u8], palette: Option<&[u16]>, accept: Accept) -> Decoded {
     let metadata =
         Metadata { profile: decoder.get_tag_u8_vec(Tag::IccProfile).ok(), ..Metadata::default() };
 
-    let bits = usize::from(decoder.colortype().map_err(broken)?.bit_depth());
+    let colour = decoder.colortype().map_err(broken)?;
+    let bits = usize::from(colour.bit_depth());
     let image = match (decoder.read_image().map_err(broken)?, palette) {
+        (DecodingResult::U8(levels), None) if colour == ColorType::YCbCr(8) => {
+            let levels = levels.as_chunks().0.iter().flat_map(|&pixel| to_rgb(pixel));
+            ImageBuffer::from_raw(width, height, levels.collect()).map(DynamicImage::ImageRgb8)
+        }
+        // `image` has no grey floats.
+        (DecodingResult::F32(levels), None) if colour == ColorType::Gray(32) => {
+            check_range(&levels)?;
+            let levels = levels.iter().map(|level| u16::nearest(level * u16::WHITE));
+            ImageBuffer::from_raw(width, height, levels.collect()).map(DynamicImage::ImageLuma16)
+        }
         (DecodingResult::U8(levels), None) => {
             ImageBuffer::from_raw(width, height, levels).map(DynamicImage::ImageLumaA8)
         }
@@ -84,6 +104,17 @@ fn read(bytes: &[u8], palette: Option<&[u16]>, accept: Accept) -> Decoded {
         orientation,
         metadata,
     ))
+}
+
+/// Full-range BT.601, which is TIFF's default.
+fn to_rgb([luma, blue, red]: [u8; 3]) -> [u8; 3] {
+    let (blue, red) = (blue.value() - 128.0, red.value() - 128.0);
+    [1.402 * red, -0.344_136 * blue - 0.714_136 * red, 1.772 * blue]
+        .map(|chroma| u8::nearest(luma.value() + chroma))
+}
+
+pub(super) fn has_palette(bytes: &[u8]) -> bool {
+    Decoder::new(Cursor::new(bytes)).is_ok_and(|mut decoder| decoder.get_tag(Tag::ColorMap).is_ok())
 }
 
 pub(super) fn has_more_pages(bytes: &[u8]) -> bool {

@@ -113,7 +113,7 @@ impl Resample {
         for (from, to) in self.from.into_iter().zip(self.to) {
             ensure!(
                 from.min(to) > 0 && from.max(to) <= from.min(to).saturating_mul(MAX_SCALE),
-                "cannot resample {from} pixels to {to}: the scale runs from 1 to {MAX_SCALE}"
+                "the scale must be from 1 to {MAX_SCALE}, so {from} pixels cannot become {to}"
             );
         }
         Ok(())

@@ -199,3 +199,61 @@ def test_a_signal_ends_a_wait_on_a_silent_pipe():
     assert len(job.stdout.read(len(frames(applied(FACES[:64]))))) > 0
     job.terminate()
     assert job.wait(60) == 143
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF"])
+def test_piped_frames_of_other_formats_are_refused_not_cut_to_one(kind):
+    both = [encoded(picture, kind) for picture in FACES[:2]]
+    assert report("apply", "-", "-o", "one", input=both[0])["done"] == 1
+    assert "-c:v ppm" in refusal("apply", "-", "-o", "two", input=b"".join(both), status=1)
+    assert tree("two") == {}
+
+
+def test_a_file_of_several_frames_says_what_it_drops():
+    Path("film.pgm").write_bytes(frames(FACES[:2]))
+    assert report("apply", "film.pgm", "-o", "out")["dropped"] == {"later_frames": 1}
+
+
+def test_a_tar_of_failures_leaves_the_old_output_and_one_without_pictures_is_no_input():
+    write_tar("in.tar", members(FACES[:2]))
+    run("apply", "in.tar", "-o", "out")
+    before = tree("out")
+    write_tar("in.tar", [("a.png", b"broken"), ("a.txt", b"x")])
+    assert "sample of 2 members" in refusal("apply", "in.tar", "-o", "out", status=1)
+    write_tar("text.tar", [("a.txt", b"x")])
+    assert "no pictures" in refusal("apply", "text.tar", "-o", "out")
+    assert tree("out") == before and not leftovers("out")
+
+
+def test_names_with_one_key_do_not_make_a_whole_tar_one_sample():
+    names = [f"face.{index:05}.png" for index in range(300)]
+    write_tar("in.tar", [*((name, encoded(FACES[0])) for name in names), ("face.z.png", b"")])
+    run("apply", "in.tar", "-o", "out.tar", status=1)
+    assert [name for name, _ in read_tar(Path("out.tar").read_bytes())] == names
+
+
+@pytest.mark.parametrize("kind", [tarfile.LNKTYPE, tarfile.SYMTYPE])
+def test_a_linked_picture_in_a_tar_is_never_passed_over(kind):
+    write_tar("in.tar", members(FACES[:1]))
+    with tarfile.open("in.tar", "a") as tar:
+        link = tarfile.TarInfo("twin.png")
+        link.type, link.linkname = kind, "0000.png"
+        tar.addfile(link)
+    assert "--dereference" in refusal("apply", "in.tar", "-o", "out.npy", status=1)
+    assert "it is a link" in refusal("train", "--target", "in.tar", "-o", "model")
+
+
+def test_rows_of_another_shape_are_made_again():
+    for shape in [(2, 30, 24), (2, 24, 30)]:
+        np.save("in.npy", FACES[:2].reshape(shape))
+        assert report("apply", "in.npy", "-o", "out", "--model", "bicubic")["done"] == 2
+
+
+def test_the_names_beside_a_stack_are_never_stale():
+    save("in/a.png", FACES[0])
+    run("apply", "in", "-o", "made.npy")
+    Path("made.names.txt").write_text("")
+    run("apply", "in", "-o", "made.npy")
+    assert Path("made.names.txt").read_text() == "a.png\n"
+    applied(FACES[:2])
+    assert Path("made.names.txt").read_text() == "00000000\n00000001\n"

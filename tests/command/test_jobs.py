@@ -231,3 +231,26 @@ def test_a_signal_stops_cleanly(number):
     assert not leftovers("out") and all(
         load(path).shape == (120, 96) for path in Path("out").glob("*.png")
     )
+
+
+def test_originals_in_an_output_folder_inside_the_input_are_inputs():
+    save("in/a.png", FACES[0])
+    save("in/sub/a.png", FACES[1])
+    before = tree("in")
+    assert "never replaced" in refusal("apply", "in", "-o", "in/sub", "--overwrite", status=1)
+    assert "among their inputs" in refusal("apply", "in", "in/sub", "-o", "in/sub")
+    assert tree("in") == before
+    run("apply", "in", "-o", "in/out")
+    summary = report("apply", "in", "-o", "in/out", "--model", "bspline", "--overwrite")
+    assert (summary["done"], summary["skipped"]) == (2, 0)
+
+
+def test_a_link_to_a_missing_folder_is_a_failure():
+    save_all("in", FACES)
+    Path("in/more").symlink_to("unmounted")
+    Path("in/notes.txt").symlink_to("gone")
+    assert counts("in", "-o", "out", status=1) == (6, 0, 1)
+
+
+def test_a_wrong_flag_still_gives_json():
+    assert "--nonsense" in report("apply", "--nonsense", status=2)["error"]["cause"]

@@ -128,7 +128,7 @@ def test_the_numpy_peer_computes_the_same_thing():
         (["--grid", "1x1"], "leaves gaps"),
         (["--grid", "999x2"], "1 to 255"),
         (["--grid", "255x255", "--patch", "6x8", "--dim", 48], "past the limit"),
-        (["--scale", 0], "the scale runs from 1"),
+        (["--scale", 0], "the scale must be from 1"),
         (["--scale", 30], "too small"),
         (["--device", "gpu:99"], "no "),
     ],

@@ -207,3 +207,27 @@ def test_a_wrong_size_says_what_to_do_and_size_does_it():
     for fit, small in fits.items():
         found = applied(wide[None], "--size", "24x30", "--fit", fit, "--model", "bicubic")
         assert difference(found, applied(small[None], "--model", "bicubic")) <= (fit != "crop") * 3
+
+
+@pytest.mark.parametrize("compression", ["raw", "jpeg"])
+def test_a_ycbcr_tiff_is_read(compression):
+    colour = Image.fromarray(np.dstack(list(faces(3)))).convert("YCbCr")
+    save("in.tif", colour, compression=compression)
+    run(*COPY, "in.tif", "-o", "out.png")
+    assert (
+        difference(
+            load("out.png"),
+            np.asarray(
+                Image.open("in.tif").convert("RGB")
+                if compression == "jpeg"
+                else colour.convert("RGB")
+            ),
+        )
+        <= 3
+    )
+
+
+def test_a_grey_float_tiff_is_read():
+    save("in.tif", (faces(1)[0] / 255).astype("f4"))
+    run(*COPY, "in.tif", "-o", "out.png")
+    assert (load("out.png") == faces(1)[0].astype("u2") * 257).all()

@@ -27,7 +27,11 @@ pub(super) fn pack(
     for sample in items.chunk_by(|_, next| next.entry.continues_sample()) {
         let failures = failures(sample, format);
         if !failures.is_empty() {
-            failures.into_iter().for_each(|error| progress.fail(error));
+            let note = |error: Error| match sample.len() {
+                1 => error,
+                members => error.and(format_args!("its sample of {members} members is dropped")),
+            };
+            failures.into_iter().map(note).for_each(|error| progress.fail(error));
             continue;
         }
         for item in sample {

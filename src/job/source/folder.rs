@@ -59,13 +59,9 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn is_barred(&self, folder: Identity) -> bool {
-        let holds_outputs = || {
-            self.except.is_some_and(|except| {
-                files::identity(except).is_ok_and(|outputs| outputs == folder)
-            })
-        };
-        self.open.contains(&folder) || (!self.open.is_empty() && holds_outputs())
+    fn holds_outputs(&self, folder: Identity) -> bool {
+        let outputs = self.except.and_then(|except| files::identity(except).ok());
+        !self.open.is_empty() && outputs == Some(folder)
     }
 
     fn folder(&mut self, folder: &Path, prefix: &Path) -> Flow {
@@ -73,11 +69,9 @@ impl Walk<'_> {
             .at(folder)
             .and_then(|identity| Ok((identity, list(folder).at(folder)?)))
         {
-            Ok((identity, _)) if self.is_barred(identity) => {
-                log::info!(
-                    "skipping {}: it holds the outputs, or is a link to a folder above it",
-                    folder.display()
-                );
+            Ok((identity, _)) if self.holds_outputs(identity) => return Ok(()),
+            Ok((identity, _)) if self.open.contains(&identity) => {
+                log::info!("skipping {}: it is a link to a folder above it", folder.display());
                 return (self.visit)(Found::Skipped);
             }
             Ok(listed) => listed,
@@ -105,8 +99,12 @@ impl Walk<'_> {
                     keeps_extension,
                     true,
                 )))?;
-            } else {
+            } else if name.as_encoded_bytes().contains(&b'.') || folder.join(&name).exists() {
                 (self.visit)(Found::Skipped)?;
+            } else {
+                // It may well stand for a folder on a disk that is not mounted.
+                let error = Error::input("it is a link that leads nowhere");
+                (self.visit)(Found::Failed(error.at(folder.join(&name))))?;
             }
         }
         self.open.pop();

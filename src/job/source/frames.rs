@@ -1,15 +1,12 @@
 //! PNM frames one after another, as `ffmpeg -f image2pipe` writes them.
 
-use std::io::{Cursor, Read};
+use std::io::Read;
 use std::path::Path;
 
-use image::ImageDecoder;
-use image::codecs::pnm::{PnmDecoder, PnmSubtype, SampleEncoding};
-
 use super::{Found, Visit, row};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::job::entry::{Content, Flow};
-use crate::picture::{Shape, check_file_size, check_input};
+use crate::picture::frame_len;
 
 /// The size of the largest header of a frame.
 const MAX_HEADER: usize = 4096;
@@ -49,27 +46,6 @@ fn next(reader: &mut impl Read, ahead: &mut Vec<u8>) -> Result<Option<Vec<u8>>> 
     let frame = ahead[gap..len].to_vec();
     ahead.drain(..len);
     Ok(Some(frame))
-}
-
-fn frame_len(start: &[u8]) -> Result<usize> {
-    let decoder = PnmDecoder::new(Cursor::new(start)).map_err(|error| {
-        Error::input(format!("there is no PNM header of at most {MAX_HEADER} bytes: {error}"))
-    })?;
-    let ((width, height), colour, subtype) =
-        (decoder.dimensions(), decoder.color_type(), decoder.subtype());
-    let shape = Shape::grey(width as usize, height as usize);
-    check_input(shape)?;
-    ensure!(
-        subtype.sample_encoding() == SampleEncoding::Binary,
-        "frames in a stream must be binary PNM, not text"
-    );
-    let row = if let PnmSubtype::Bitmap(_) = subtype {
-        shape.width.div_ceil(8)
-    } else {
-        shape.width * usize::from(colour.bytes_per_pixel())
-    };
-    let len = decoder.into_inner().0.position() + (row * shape.height) as u64;
-    check_file_size(len).map(|()| len as usize)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use super::entry::{Content, Entry, Flow, Place};
 use crate::error::{At, Error, Result, ensure};
 use crate::files;
-use crate::picture::{Format, MAX_FILE_BYTES};
+use crate::picture::{Format, MAX_FILE_BYTES, has_second_picture};
 
 /// What a source comes across.
 pub(crate) enum Found {
@@ -69,6 +69,10 @@ impl Input {
                 () if metadata.is_dir() => (Kind::Folder, name),
                 () if has_extension(path, "tar") => (Kind::Tar, PathBuf::new()),
                 () if has_extension(path, "npy") => (Kind::Stack, name.with_extension("")),
+                () if ["gz", "tgz", "zip", "npz"].iter().any(|kind| has_extension(path, kind)) => {
+                    let help = "unpack it first; a tar can be piped: zcat FILE | couplet apply - -o OUTPUT";
+                    return Err(Error::input("it is compressed").at(path).with_help(help));
+                }
                 () => {
                     pictures.push(path.clone());
                     continue;
@@ -100,6 +104,9 @@ impl Input {
             _ if start.get(257..262) == Some(b"ustar") => Stream::Tar,
             Some(Format::Pnm) => Stream::Frames,
             Some(_) => Stream::Picture,
+            None if start.starts_with(b"\x93NUMPY") => {
+                return Err(Error::input("a stack cannot be piped").with_help("give its path"));
+            }
             None => Stream::Tar,
         };
         Ok(Self {
@@ -174,6 +181,11 @@ fn buffered<R: Read>(reader: R) -> BufReader<R> {
 fn read_picture(path: &Path, reader: impl Read, visit: Visit) -> Flow {
     let mut bytes = Vec::new();
     reader.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    if has_second_picture(&bytes) {
+        let error =
+            Error::input("it holds several pictures, but only PNM frames can be told apart");
+        return Err(error.with_help("give ffmpeg -c:v ppm, or pipe a tar").into());
+    }
     visit(Found::Entry(row(&path.into(), Path::new(""), 0, bytes.len(), Content::Encoded(bytes))))
 }
 

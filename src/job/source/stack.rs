@@ -39,8 +39,9 @@ impl StackFile {
             "<f4" => (Depth::F32, 4),
             "<f8" => (Depth::F32, 8),
             _ => {
-                return Err(Error::input(format!("its type is {kind}"))
-                    .with_help("save it as uint8, uint16, or floats from 0 to 1"));
+                return Err(Error::input(format!("its type is {kind}")).with_help(
+                    "save it little-endian, as uint8, uint16, or float32 or float64 from 0 to 1",
+                ));
             }
         };
         let sizes: Vec<_> = header

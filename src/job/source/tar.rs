@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use std::path::{Component, Path};
 use std::sync::Arc;
 
+use tar::EntryType;
+
 use super::{Found, Visit};
 use crate::error::{Error, Result, ensure};
 use crate::job::entry::{Content, Entry, Flow, Member, Place};
@@ -14,6 +16,10 @@ const BLOCK: u64 = 512;
 
 /// The most bytes from one member to the next: its header, long names, and padding.
 const MAX_HEADER: u64 = 16 << 20;
+
+/// The most members of a sample. Names such as `face.00001.png` would make a whole tar one sample,
+/// which must be held at once. Further members count as a sample each.
+const MAX_MEMBERS: usize = 256;
 
 /// Counts what is read, and refuses to go past a limit.
 struct Metered<'a, R> {
@@ -42,10 +48,12 @@ pub(crate) fn read(path: &Path, reader: impl Read, visit: Visit) -> Flow {
     // Tars that were joined with `cat` are read to the end.
     archive.set_ignore_zeros(true);
     let (file, mut sample, mut sample_size, mut end) = (Arc::from(path), Vec::new(), 0, 0);
+    let mut members = 0;
     for member in archive.entries().map_err(damaged)? {
         let mut member = member.map_err(damaged)?;
         let key = sample_key(&member.path_bytes()).to_vec();
-        let continues_sample = std::mem::replace(&mut sample, key) == sample;
+        members = if std::mem::replace(&mut sample, key) == sample { members + 1 } else { 1 };
+        let continues_sample = (2..=MAX_MEMBERS).contains(&members);
         sample_size =
             member.size().saturating_add(if continues_sample { sample_size + BLOCK } else { 0 });
         check_file_size(sample_size).map_err(|error| {
@@ -64,7 +72,9 @@ pub(crate) fn read(path: &Path, reader: impl Read, visit: Visit) -> Flow {
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
-    let cause: String = cause.to_string().chars().take(100).collect();
+    // The rest of the library's message quotes the header, whatever bytes it holds.
+    let cause = cause.to_string();
+    let cause = cause.split(':').next().unwrap_or_default();
     Error::input(format!("the tar is truncated, damaged or compressed: {cause}"))
 }
 
@@ -98,7 +108,7 @@ fn entry(
         extensions.push(("linkpath".to_owned(), link.into_owned()));
     }
     if header.entry_type().is_gnu_sparse() {
-        header.set_entry_type(tar::EntryType::Regular);
+        header.set_entry_type(EntryType::Regular);
     }
 
     let mut bytes = Vec::with_capacity(member.size().min(1 << 20) as usize);
@@ -112,10 +122,16 @@ fn entry(
         Content::Refused(Error::input(
             "its name leads out of the folder that it would be unpacked in",
         ))
-    } else if header.entry_type().is_file() && is_picture_name(&name) {
-        Content::Encoded(bytes)
     } else {
-        Content::Other(bytes)
+        match header.entry_type() {
+            _ if !is_picture_name(&name) => Content::Other(bytes),
+            EntryType::Regular | EntryType::Continuous => Content::Encoded(bytes),
+            EntryType::Link | EntryType::Symlink => Content::Refused(
+                Error::input("it is a link, and a tar is read only once, in order")
+                    .with_help("pack it with tar --dereference --hard-dereference"),
+            ),
+            _ => Content::Other(bytes),
+        }
     };
     let place = Place::Member(Box::new(Member { header, extensions, continues_sample }));
     Ok(Entry { file: file.clone(), name, place, content, size: 0, address: None })

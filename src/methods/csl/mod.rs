@@ -21,10 +21,19 @@ use crate::stage::{Blend, Matrices, Mixture, Stage, Subspace};
 /// The width of the blending weights, as a share of the patch's side.
 const SIGMA: f32 = 0.35;
 
+/// With fewer pairs than this, an enlarging model gains little or loses.
+const FEW_PAIRS: usize = 200;
+
 /// Table 3, with the mixture of section 3, for every patch.
 pub(super) fn fit<B: Backend>(backend: &B, pairs: &Pairs, settings: &Resolved) -> Result<Fitted> {
     let Resolved { grids, dim, components, seed } = *settings;
     let (patches, mut random) = (grids[0].patches(), fastrand::Rng::with_seed(seed));
+
+    if pairs.count() < FEW_PAIRS && grids[0].picture.size() != grids[1].picture.size() {
+        log::warn!(
+            "with under {FEW_PAIRS} pairs, the model may do worse than bicubic; score it with `couplet eval` on other pictures"
+        );
+    }
 
     let [mean_x, mean_y] = [pairs.source(), pairs.target()].map(mean);
     let x = backend.windows(pairs.source(), &mean_x, &grids[0])?;

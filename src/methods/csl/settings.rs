@@ -23,7 +23,7 @@ pub struct Csl {
 
 impl Csl {
     /// The number of Gaussians, K, from 1 (plain CSL) to 32. By default there is one for each
-    /// `6 * d` pairs, and at most 4.
+    /// 120 pairs, or for each `6 * d` if that is more, and at most 4.
     #[must_use]
     pub fn components(self, components: usize) -> Self {
         Self { components: Some(components), ..self }
@@ -66,7 +66,7 @@ impl Csl {
             "dim must be from 1 to {}, not {dim}: the limit is {MAX_DIM}, and the smaller patch has {window} levels",
             window.min(MAX_DIM)
         );
-        let components = self.components.unwrap_or((count / (6 * dim)).clamp(1, 4));
+        let components = self.components.unwrap_or((count / (6 * dim.max(20))).clamp(1, 4));
         ensure!(
             (1..=count.min(MAX_COMPONENTS)).contains(&components),
             "components must be from 1 to {}, not {components}: the limit is {MAX_COMPONENTS}, and there are {count} pairs",
