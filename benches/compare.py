@@ -8,6 +8,7 @@ Commands that are compared take turns, so a busy machine slows them alike; times
 
 import argparse
 import os
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -22,6 +23,7 @@ ROOT = Path(__file__).resolve().parent.parent
 COUPLET = ROOT / "target/release/couplet"
 Command = Sequence[str | Path]
 PEER: Command = [sys.executable, ROOT / "benches/peers/csl_numpy.py"]
+CSL: Command = ["apply", "--model", "csl"]
 
 
 @dataclass
@@ -44,6 +46,9 @@ def measure(command: Command, stdin: int | None = None) -> Cost:
     """Runs a command once, with one BLAS thread of the processor's own kind."""
     environment = {key: value for key, value in os.environ.items() if "OPENBLAS" not in key}
     environment |= {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    if str(command[0]) == sys.executable:
+        # Otherwise glibc gives NumPy's large arrays back to the system after each batch.
+        environment |= {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_MAX_": "0"}
     start = time.perf_counter()
     process = subprocess.Popen(command, stdin=stdin, stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(process.pid, 0)
@@ -92,18 +97,21 @@ def against_peer(faces: Path, runs: int) -> None:
     """Training, stacks and folders, on one thread and two."""
 
     def compare(work: str, peer: Command, *ours: str | Path) -> None:
-        numpy, one, two = race([peer, couplet(*ours), couplet(*ours, threads=2)], runs)
-        ratios = (f"{a.seconds / b.seconds:.2f}x" for a, b in [(numpy, one), (one, two)])
-        row(work, numpy, one, next(ratios), two, next(ratios))
+        twin = [str(part).replace("out/", "out/twin-") for part in couplet(*ours)]
+        both = ["sh", "-c", f"{shlex.join(map(str, couplet(*ours)))} & {shlex.join(twin)}; wait"]
+        numpy, one, two, pair = race([peer, couplet(*ours), couplet(*ours, threads=2), both], runs)
+        ratios = [numpy.seconds / one.seconds, one.seconds / two.seconds]
+        gain, second, ceiling = (f"{r:.2f}x" for r in [*ratios, 2 * one.seconds / pair.seconds])
+        row(work, numpy, one, gain, two, second, ceiling)
 
-    row("work", "NumPy", "one thread", "against NumPy", "two threads", "against one")
-    row(*["---"] * 6)
+    row("work", "NumPy", "one thread", "against NumPy", "two threads", "against one", "two copies")
+    row(*["---"] * 7)
     training: Command = ["train", "--target", faces, "--components", "4", "-o", "out/m"]
     compare("train, K = 4", [*PEER, "train", faces, "peer.npz"], *training)
     for count, kind in [(1, ".npy"), (10_000, ".npy"), (100_000, ".npy"), (10_000, "")]:
         source, output = inputs(faces, count, kind), f"out/large{kind}"
         work = f"apply, {count:,} in a {'stack' if kind else 'folder'}"
-        compare(work, [*PEER, "apply", "peer.npz", source, output], "apply", source, "-o", output)
+        compare(work, [*PEER, "apply", "peer.npz", source, output], *CSL, source, "-o", output)
 
 
 def scaling(faces: Path, runs: int) -> None:
@@ -112,7 +120,7 @@ def scaling(faces: Path, runs: int) -> None:
     row(*["---"] * 4)
     for name, kind in [("stack", ".npy"), ("tar", ".tar"), ("folder", "")]:
         jobs = [
-            couplet("apply", inputs(faces, n, kind), "-o", f"out/large{kind}")
+            couplet(*CSL, inputs(faces, n, kind), "-o", f"out/large{kind}")
             for n in (10_000, 100_000)
         ]
         small, large = race(jobs, runs)
@@ -131,7 +139,7 @@ def streams(_faces: Path, _runs: int) -> None:
         )
         with subprocess.Popen([sys.executable, "-c", feed], stdout=subprocess.PIPE) as source:
             assert source.stdout is not None
-            job = couplet("apply", "-", "-o", "-", threads=2)
+            job = couplet(*CSL, "-", "-o", "-", threads=2)
             row(f"{count:,}", measure(job, source.stdout.fileno()))
 
 
