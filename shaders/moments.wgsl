@@ -1,6 +1,7 @@
 // Sums of outer products: sums[site][k] += sum over samples of left * right^T, a matrix of
-// HEIGHT by WIDTH. This one kernel gives C_xy, S_X and S_Y, the mixture's weighted moments and the
-// CBT's normal equations; a file in operands/ says what `left` and `right` are.
+// HEIGHT by WIDTH. This one kernel gives C_xy, S_X and S_Y, the mixture's weighted moments, the
+// CBT's normal equations and a network's weight gradients; a file in operands/ says what `left` and
+// `right` are.
 //
 // A workgroup owns a tile of up to 32x32 sums of one site and component. A thread owns 4x4 of
 // them, DOWN rows and ACROSS columns apart, so that neighbours read neighbouring banks: 64

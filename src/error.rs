@@ -16,6 +16,10 @@ pub enum ErrorKind {
     Io(std::io::ErrorKind),
     /// A GPU is missing, too small for the job, or failed.
     Device,
+    /// Training was asked to stop.
+    Stopped,
+    /// Training went astray, and gave no model.
+    Diverged,
 }
 
 /// A failure. It displays as `file: cause`; [`Error::help`] may say what to do.
@@ -40,6 +44,14 @@ impl Error {
 
     pub(crate) fn device(cause: impl Display) -> Self {
         Self::new(ErrorKind::Device, cause)
+    }
+
+    pub(crate) fn diverged(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Diverged, cause)
+    }
+
+    pub(crate) fn stopped(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Stopped, cause)
     }
 
     /// Names the file at fault, unless one is named already.

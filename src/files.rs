@@ -1,10 +1,9 @@
 //! Paths, and what the file system says about them.
 
 use std::fs::Metadata;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 /// The folder that holds a file.
@@ -23,9 +22,15 @@ pub(crate) fn own_name(path: &Path) -> PathBuf {
         .map_or_else(|| real(path).file_name().unwrap_or_default().into(), PathBuf::from)
 }
 
-/// A new file with the permissions of any other, where `tempfile` would make it private.
-pub(crate) fn temporary_in(folder: &Path, prefix: &str) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(prefix).make_in(folder, |path| std::fs::File::create_new(path))
+/// Writes a file whole or not at all, and through to the disk.
+pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    std::fs::create_dir_all(folder_of(path))?;
+    // It gets the permissions of any other file, where `tempfile` would make it private.
+    let create = |path: &Path| std::fs::File::create_new(path);
+    let mut file = tempfile::Builder::new().prefix(".couplet-").make_in(folder_of(path), create)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
 /// A path's bytes with `/` between its parts, on every system.

@@ -30,11 +30,11 @@ mod picture;
 pub mod stage;
 
 pub use backend::gpu::{Adapter, Adapters};
-pub use engine::{Device, Engine, Runner};
+pub use engine::{Device, Engine, Runner, Training, Watch};
 pub use error::{Error, ErrorKind, Printable, Result};
 pub use eval::{Evaluation, Luma, MAX_PSNR, Scores, Scoring};
 pub use job::{Counts, Dataset, Fit, Job, Options, Progress, Shard, Summary};
-pub use methods::{Csl, Method};
+pub use methods::{Csl, Degrade, HeldOut, Method, Network, Step};
 pub use model::{BUILT_IN, DEFAULT_MODEL, FORMAT, Info, Model};
 pub use picture::{
     Filter, Format, Level, Loss, MAX_FILE_BYTES, MAX_INPUT_PIXELS, MAX_PIXELS, MAX_SIDE, Pairs,

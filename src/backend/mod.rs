@@ -6,11 +6,13 @@
 mod cover;
 pub mod cpu;
 pub mod gpu;
+mod layers;
 mod panels;
 
+pub use self::layers::Sizes;
 use crate::Result;
-use crate::picture::{Level, Shape, Stack};
-use crate::stage::{Gates, Grid, Matrices, Pipeline};
+use crate::picture::{Level, Pairs, Shape, Stack};
+use crate::stage::{Gates, Grid, Matrices, Net, Pipeline};
 
 /// Whole steps of training and applying, each over all patches at once.
 pub trait Backend: Sync {
@@ -19,6 +21,9 @@ pub trait Backend: Sync {
 
     /// A pipeline with its weights packed and on the device.
     type Program: Program;
+
+    /// Room that one step of training a network leaves for the next.
+    type Workspace: Default;
 
     /// The patches of each picture, less the mean picture.
     fn windows(&self, pictures: &Stack, mean: &Matrices, grid: &Grid) -> Result<Self::Samples>;
@@ -41,6 +46,15 @@ pub trait Backend: Sync {
         wanted: &[[usize; 2]],
     ) -> Result<Expectation>;
 
+    /// Runs a network on grey pairs, forwards and backwards. A workspace serves one shape of
+    /// network and of batch.
+    fn gradient(
+        &self,
+        workspace: &mut Self::Workspace,
+        net: &Net,
+        batch: &Pairs,
+    ) -> Result<Gradient>;
+
     /// Makes a pipeline ready to run.
     fn load(&self, pipeline: &Pipeline) -> Result<Self::Program>;
 
@@ -61,6 +75,18 @@ pub trait Program: Send + Sync {
 /// The codes of one side, as [`Backend::project`] or [`Backend::columns`] gave them, and the
 /// Gaussians over them.
 pub type Side<'a, Samples> = (&'a Samples, &'a Gates);
+
+/// An error of 40 dB. Without it, a picture that is nearly flat would outweigh all others.
+pub const ERROR_FLOOR: f32 = 1e-4;
+
+/// What [`Backend::gradient`] finds.
+#[derive(Debug)]
+pub struct Gradient {
+    /// Each picture's mean squared error, before clamping and rounding.
+    pub errors: Vec<f32>,
+    /// The gradient of the sum of `ln(error + ERROR_FLOOR)`, for each of [`Net::tensors`].
+    pub tensors: Vec<Matrices>,
+}
 
 /// What [`Backend::expectation`] sums.
 #[derive(Debug)]

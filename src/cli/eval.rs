@@ -33,12 +33,7 @@ impl Eval {
             self.models.insert(0, "bicubic".into());
         }
         let models = self.models.iter().map(Model::open).collect::<Result<Vec<_>>>()?;
-        let own_scale = models
-            .iter()
-            .find_map(Model::shapes)
-            .map(|[source, target]| target.width / source.width)
-            .filter(|&scale| scale > 1);
-        let dataset = self.data.open(own_scale)?;
+        let dataset = self.data.open(models.iter().find_map(Model::scale))?;
         let (pictures, mut scoring) = (dataset.count(), Scoring::default());
         (scoring.border, scoring.luma) =
             (self.border, if self.luma == "studio" { Luma::Studio } else { Luma::Full });

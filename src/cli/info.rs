@@ -29,11 +29,18 @@ impl Info {
             row!["target", shape(info.target)],
             row!["reversible", if info.reversible { "yes" } else { "no" }],
         ];
+        rows.extend(info.scale.map(|scale| row!["scale", scale]));
         if let Some(multiply_adds) = info.multiply_adds {
             rows.extend([
                 row!["training pairs", info.pairs],
                 row!["weights", info.weights],
-                row!["multiply-adds", format!("{multiply_adds} a picture")],
+                row![
+                    "multiply-adds",
+                    format!(
+                        "{multiply_adds} {}",
+                        if info.source.is_some() { "a picture" } else { "a source pixel" }
+                    )
+                ],
             ]);
         }
         rows.extend([row!["format", info.format], row!["checksum", info.checksum]]);
@@ -47,6 +54,7 @@ pub fn settings(info: &couplet::Info) -> String {
         Value::Array(sides) => {
             format!("{name} {}", sides.iter().map(Value::to_string).collect::<Vec<_>>().join("x"))
         }
+        Value::String(text) => format!("{name} {text}"),
         value => format!("{name} {value}"),
     };
     info.settings.as_object().into_iter().flatten().map(setting).collect::<Vec<_>>().join(", ")

@@ -5,6 +5,8 @@ mod bench;
 mod devices;
 mod eval;
 mod info;
+mod meter;
+mod method;
 mod output;
 mod render;
 mod train;
@@ -37,7 +39,7 @@ struct Cli {
 enum Command {
     /// Apply a model to pictures, folders, tars, stacks or a pipe
     Apply(apply::Apply),
-    /// Learn a model from aligned pictures
+    /// Learn a model from pictures, or from pairs of them
     Train(train::Train),
     /// Score models beside bicubic: PSNR, SSIM and MSE
     Eval(eval::Eval),

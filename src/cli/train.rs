@@ -1,14 +1,18 @@
 //! `couplet train`.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
-use clap::{Args, ValueEnum};
-use couplet::{Csl, Error, Method, Model, Printable, Result};
+use clap::Args;
+use couplet::{Error, ErrorKind, HeldOut, Model, Printable, Result, Step, Training};
 use serde_json::json;
 
+use super::meter::{Meter, SHORT, TICK, catch_signals};
+use super::method::MethodFlags;
 use super::output::{Outcome, counted};
-use super::{Data, Global, pair};
+use super::{Data, Global};
 
 #[derive(Args)]
 pub struct Train {
@@ -20,52 +24,13 @@ pub struct Train {
     /// Replace the output even if it is not a model
     #[arg(long)]
     overwrite: bool,
-    /// How to learn
-    #[arg(long, default_value = "csl")]
-    method: Name,
-    /// On one device, one seed gives one file
-    #[arg(long, default_value_t = 0, value_name = "N")]
-    seed: u64,
-    /// Gaussians in the mixture, from 1 (plain CSL) to 32 [default: up to 4, as the data allows]
-    #[arg(long, value_name = "K")]
-    components: Option<usize>,
-    /// Dimensions of the hidden spaces [default: up to 20, as the data allows]
-    #[arg(long, value_name = "D")]
-    dim: Option<usize>,
-    /// The size of a patch, in source pixels [default: a sixth of each side, and at least 4]
-    #[arg(long, value_name = "WxH", value_parser = pair)]
-    patch: Option<[usize; 2]>,
-    /// Columns and rows of patches [default: enough to overlap by half]
-    #[arg(long, value_name = "CxR", value_parser = pair)]
-    grid: Option<[usize; 2]>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Name {
-    /// Coupled Space Learning
-    Csl,
+    #[command(flatten)]
+    method: MethodFlags,
 }
 
 impl Train {
-    fn method(&self) -> Method {
-        match self.method {
-            Name::Csl => {
-                let mut csl = Csl::default().seed(self.seed);
-                csl = self.components.into_iter().fold(csl, Csl::components);
-                csl = self.dim.into_iter().fold(csl, Csl::dim);
-                csl = self
-                    .patch
-                    .into_iter()
-                    .fold(csl, |csl, [width, height]| csl.patch(width, height));
-                self.grid
-                    .into_iter()
-                    .fold(csl, |csl, [columns, rows]| csl.grid(columns, rows))
-                    .into()
-            }
-        }
-    }
-
     pub fn run(self, global: &Global) -> Result<Outcome> {
+        let method = self.method.method()?;
         let (start, dataset, output) = (Instant::now(), self.data.open(None)?, &self.output);
         let is_other_file = || {
             output.metadata().is_ok_and(|file| file.len() > 0)
@@ -84,18 +49,94 @@ impl Train {
         refusal.map_or(Ok(()), |cause| Err(Error::input(cause).at(output)))?;
 
         let engine = global.engine()?;
-        let (model, device) = engine.train_on(&dataset.load(&engine)?, &self.method())?;
+        let sets = dataset.load_for(&engine, &method)?;
+        // Until the first step there is nothing to keep, and a signal ends the process at once.
+        let (view, signal) = (Mutex::new(View::new(global.quiet)), OnceLock::new());
+        let signal =
+            || signal.get_or_init(|| catch_signals().ok()).as_ref().map_or(0, |signal| signal());
+        let watch = |step: &Step| {
+            view.lock().iter_mut().for_each(|view| view.show(step));
+            if signal() == 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        let (checkpoint, mut training) =
+            (output.with_added_extension("checkpoint"), Training::default());
+        training.checkpoint = Some(checkpoint.clone());
+        training.watch = Some(&watch);
+        let trained = engine.train_on(&sets, &method, &training);
+        let last = view.into_inner().ok().and_then(View::finish);
+
+        let (model, device) = match trained {
+            Err(error) if error.kind() == ErrorKind::Stopped => {
+                let text = format!("{error}: run it again to go on\n");
+                let json = json!({ "stopped": true, "done": last.map(|step| step.done) });
+                return Ok(Outcome { text, json, status: 128 + signal(), is_summary: true });
+            }
+            // Going on from the checkpoint would only diverge again.
+            Err(error) if error.kind() == ErrorKind::Diverged => {
+                let _ = std::fs::remove_file(checkpoint);
+                return Err(error);
+            }
+            trained => trained?,
+        };
         model.save(output)?;
+        if last.is_some() {
+            let _ = std::fs::remove_file(checkpoint);
+        }
 
         let (info, seconds, path) =
             (model.info(), start.elapsed().as_secs_f64(), output.to_string_lossy());
-        let text = format!(
+        let mut text = format!(
             "{} learned from {} in {seconds:.2} s on {device}\n{}\n",
             Printable(&path),
             counted(info.pairs as u64, "pair"),
             super::info::settings(&info)
         );
-        let json = json!({ "output": path, "device": device, "seconds": seconds, "model": info });
+        let held_out = last.and_then(|step| step.held_out);
+        if let Some(HeldOut { pictures, psnr, bicubic, .. }) = held_out {
+            let pictures = counted(pictures as u64, "picture");
+            text += &format!(
+                "{psnr:.2} dB on {pictures} held out, where bicubic has {bicubic:.2} dB\n"
+            );
+        }
+        let json = json!({ "output": path, "device": device, "seconds": seconds, "model": info, "held_out": held_out });
         Ok(Outcome { text, json, status: 0, is_summary: true })
+    }
+}
+
+/// Shows the loss and the time left.
+struct View {
+    quiet: bool,
+    meter: Meter,
+    drawn: Instant,
+    /// The first step of this run and the latest, with its loss smoothed.
+    steps: Option<[Step; 2]>,
+}
+
+impl View {
+    fn new(quiet: bool) -> Self {
+        Self { quiet, meter: Meter::new(), drawn: Instant::now(), steps: None }
+    }
+
+    fn show(&mut self, step: &Step) {
+        if self.steps.is_none() {
+            self.meter = Meter::new();
+        }
+        let [first, last] = self.steps.get_or_insert([*step; 2]);
+        let smoothed =
+            last.psnr + (step.psnr - last.psnr) / (1 + step.done - first.done).min(200) as f64;
+        (*last, last.psnr) = (*step, smoothed);
+        if self.quiet || self.meter.start.elapsed() < SHORT || self.drawn.elapsed() < TICK {
+            return;
+        }
+        let mut line = format!("step {}, loss {smoothed:.2} dB", step.done);
+        line.extend(step.held_out.map(|held_out| format!(", held out {:.2}", held_out.psnr)));
+        self.meter
+            .show(line, Some([first.done, step.done].map(|done| done as f64 / step.steps as f64)));
+        self.drawn = Instant::now();
+    }
+
+    fn finish(self) -> Option<Step> {
+        self.meter.bar.finish_and_clear();
+        self.steps.map(|[_, last]| last)
     }
 }

@@ -2,6 +2,8 @@
 
 mod channels;
 mod runner;
+mod tiles;
+mod training;
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,6 +12,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rayon::ThreadPool;
 
 pub use self::runner::Runner;
+use self::training::Keeper;
+pub use self::training::{Training, Watch};
 use crate::backend::cpu::Cpu;
 use crate::backend::gpu::{Adapters, Gpu};
 use crate::error::{Error, ErrorKind, Result, ensure};
@@ -157,22 +161,31 @@ impl Engine {
     /// # Ok::<(), couplet::Error>(())
     /// ```
     pub fn train(&self, pairs: &Pairs, method: impl Into<Method>) -> Result<Model> {
-        self.train_on(pairs, &method.into()).map(|(model, _)| model)
+        self.train_on(std::slice::from_ref(pairs), &method.into(), &Training::default())
+            .map(|(model, _)| model)
     }
 
-    /// Like [`Self::train`], and also names the device that did the work.
-    pub fn train_on(&self, pairs: &Pairs, method: &Method) -> Result<(Model, String)> {
+    /// Like [`Self::train`], and also names the device that did the work. A network may learn from
+    /// several sets of pairs, each of its own size, and be watched, stopped and continued.
+    pub fn train_on(
+        &self,
+        sets: &[Pairs],
+        method: &Method,
+        training: &Training,
+    ) -> Result<(Model, String)> {
+        ensure!(!sets.is_empty(), "there are no pairs to learn from");
         self.pool.install(|| {
-            let pairs = pairs.for_training()?;
+            let sets = sets.iter().map(Pairs::for_training).collect::<Result<Vec<_>>>()?;
+            let mut keeper = Keeper::new(training);
             let on_gpu = self
-                .gpu_for(method.cost(&pairs)?)
-                .map(|gpu| Ok((method.fit(&gpu, &pairs)?, describe(Some(&gpu)))));
+                .gpu_for(method.cost(&sets)?)
+                .map(|gpu| Ok((method.fit(&gpu, &sets, &mut keeper)?, describe(Some(&gpu)))));
             let (fitted, device) =
                 match on_gpu.map(|result| or_cpu(self.device, result)).transpose()?.flatten() {
                     Some(done) => done,
-                    None => (method.fit(&Cpu::default(), &pairs)?, describe(None)),
+                    None => (method.fit(&Cpu::default(), &sets, &mut keeper)?, describe(None)),
                 };
-            Ok((Model::trained(fitted, pairs.count())?, device))
+            Ok((Model::trained(fitted, sets.iter().map(Pairs::count).sum())?, device))
         })
     }
 
@@ -181,7 +194,7 @@ impl Engine {
     pub fn shrink(&self, targets: Stack, scale: usize) -> Result<Pairs> {
         let sources = Runner::new(self, &Model::shrinking(scale)?, None)?.apply(&targets)?;
         let size = sources.shape().size().map(|side| side * scale);
-        Pairs::new(sources, targets.cut(size))
+        Pairs::new(sources, targets.cut(size)).map(Pairs::shrunk)
     }
 
     /// Makes a model ready for a job of unknown length. Under [`Device::Auto`] that takes a GPU

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use rayon::ThreadPool;
 
 use super::channels::Channels;
-use super::{Device, Engine, describe, or_cpu};
+use super::{Device, Engine, describe, or_cpu, tiles};
 use crate::backend::cpu::{Cpu, CpuProgram, LANES};
 use crate::backend::gpu::{Gpu, GpuProgram};
 use crate::backend::{Backend, Program};
@@ -19,6 +19,9 @@ use crate::stage::Plan;
 /// How often a failed GPU is opened again, and how many times smaller its batches get each time.
 const RETRIES: usize = 2;
 const SMALLER: usize = 8;
+
+/// The tiles of a large picture that are in hand for each thread.
+const TILES_EACH: usize = 3;
 
 /// A model that is ready to apply. Several threads may use it at once.
 ///
@@ -84,20 +87,22 @@ impl Runner {
     /// The shape that the model turns `input` into, or why it cannot.
     pub fn output_shape(&self, input: Shape) -> Result<Shape> {
         input.check()?;
-        match self.model.pipeline().plan() {
-            Plan::Resample(stage) => stage.output(input),
-            Plan::Patches(stages) => {
-                let [source, _] = stages.shapes();
-                if input.size() != source.size() {
-                    let cause = format!(
-                        "the picture is {input}, but the model \"{}\" takes aligned pictures of {source}",
-                        self.model.name()
-                    );
-                    return Err(Error::input(cause).with_help(format!("give --size {source} to resize it first, or use --model bicubic, which takes any size")));
-                }
-                Ok(Channels::new(stages.shapes(), input).output)
-            }
+        let shapes @ [source, _] = match self.model.pipeline().plan() {
+            Plan::Resample(stage) => return stage.output(input),
+            Plan::Patches(stages) => stages.shapes(),
+            Plan::Net(net) => net.shapes(input),
+        };
+        if input.size() != source.size() {
+            let cause = format!(
+                "the picture is {input}, but the model \"{}\" takes aligned pictures of {source}",
+                self.model.name()
+            );
+            let help = format!(
+                "use --model photo, which takes any size, or give --size {source} to resize it first"
+            );
+            return Err(Error::input(cause).with_help(help));
         }
+        Channels::new(shapes, input).output.check_result()
     }
 
     /// Applies the model to each picture.
@@ -120,14 +125,32 @@ impl Runner {
             count * result.len()
         );
         check_range(input)?;
-        self.pool.install(|| match self.model.shapes().map(|shapes| Channels::new(shapes, shape)) {
-            Some(channels) if !channels.are_the_models() => {
-                channels.apply(input, output, self.batch(), |shapes, input, output| {
-                    self.run(shapes, input, output)
+        self.pool.install(|| match self.model.pipeline().plan() {
+            Plan::Resample(_) => self.run([shape, result], input, output),
+            Plan::Patches(stages) => self.run_learned(stages.shapes(), shape, input, output),
+            Plan::Net(net) => {
+                let tiling = [net.reach(), TILES_EACH * self.pool.current_num_threads()];
+                tiles::apply([shape, result], tiling, input, output, |shape, input, output| {
+                    self.run_learned(net.shapes(shape), shape, input, output)
                 })
             }
-            _ => self.run([shape, result], input, output),
         })
+    }
+
+    /// Runs pictures of `shape` through a model that takes and gives `seen`.
+    fn run_learned<T: Level>(
+        &self,
+        seen: [Shape; 2],
+        shape: Shape,
+        input: &[T],
+        output: &mut [T],
+    ) -> Result<()> {
+        match Channels::new(seen, shape) {
+            channels if channels.are_the_models() => self.run(seen, input, output),
+            channels => channels.apply(input, output, self.batch(), |shapes, input, output| {
+                self.run(shapes, input, output)
+            }),
+        }
     }
 
     fn run<T: Level>(&self, shapes: [Shape; 2], input: &[T], output: &mut [T]) -> Result<()> {

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 pub use self::scores::{Luma, MAX_PSNR, Scores, Scoring};
-use crate::error::{At, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::job::Dataset;
 use crate::picture::{Filter, Pairs, Shape, Stack};
 use crate::stage::Resample;
@@ -75,11 +75,11 @@ impl Scoring {
         };
         let mut entrants = models.iter().map(entrant).collect::<Result<Vec<_>>>()?;
         dataset.for_each_batch(engine, |batch| {
-            let pairs = batch.pairs.for_training()?;
+            let pairs = batch.for_training()?;
             entrants
                 .iter_mut()
                 .try_for_each(|entrant| entrant.score(self, engine, &pairs, reverse, count))
-                .at(batch.first)
+                .map_err(|error| pairs.blame(error))
         })?;
         let evaluation = |(model, entrant): (&Model, Entrant)| Evaluation {
             model: model.name().to_owned(),

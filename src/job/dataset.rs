@@ -10,7 +10,7 @@ use super::entry::{Entry, Halt};
 use super::source::{Found, Input};
 use crate::error::{Error, Result, ensure};
 use crate::picture::{Depth, Pairs, Shape, Stack, to_colours};
-use crate::{Engine, files};
+use crate::{Engine, Method, files};
 
 /// Pairs that are decoded together.
 const TOGETHER: usize = 256;
@@ -34,12 +34,6 @@ enum Sources {
     /// One for each target.
     Listed(Vec<Entry>),
     Shrunk(usize),
-}
-
-/// Some pairs of one size, and the first one's name for messages.
-pub(crate) struct Batch {
-    pub pairs: Pairs,
-    pub first: PathBuf,
 }
 
 impl Dataset {
@@ -101,11 +95,23 @@ impl Dataset {
         }
     }
 
+    /// Decodes everything as `method` learns from it, for [`Engine::train_on`]: into one set of
+    /// pairs, or into many if it takes pictures of any size.
+    pub fn load_for(self, engine: &Engine, method: &Method) -> Result<Vec<Pairs>> {
+        if !method.takes_any_size() {
+            let first = self.targets[0].file.to_path_buf();
+            return Ok(vec![self.load(engine)?.read_from(first)]);
+        }
+        let mut sets = Vec::new();
+        self.for_each_batch(engine, |pairs| pairs.for_training().map(|pairs| sets.push(pairs)))?;
+        Ok(sets)
+    }
+
     /// Decodes a few pairs at a time, which may be of any sizes.
     pub(crate) fn for_each_batch(
         mut self,
         engine: &Engine,
-        mut visit: impl FnMut(Batch) -> Result<()>,
+        mut visit: impl FnMut(Pairs) -> Result<()>,
     ) -> Result<()> {
         let mut start = 0;
         while start < self.targets.len() {
@@ -139,10 +145,9 @@ impl Dataset {
                     Sources::Shrunk(scale) => engine.shrink(join(&targets)?, scale),
                     Sources::Listed(_) => Pairs::new(join(&sources)?, join(&targets)?),
                 };
-                visit(Batch {
-                    pairs: pairs.map_err(|error| first.blame(error))?,
-                    first: first.file.to_path_buf(),
-                })?;
+                visit(
+                    pairs.map_err(|error| first.blame(error))?.read_from(first.file.to_path_buf()),
+                )?;
             }
             start = range.end;
         }

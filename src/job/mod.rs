@@ -24,7 +24,7 @@ pub use self::fit::Fit;
 pub use self::options::{Options, Shard};
 pub use self::progress::{Counts, Progress, Summary};
 use self::route::Route;
-use self::source::{Found, Input};
+use self::source::{Found, Input, Unit};
 use self::target::Target;
 use self::worker::Work;
 use crate::error::{Result, ensure};
@@ -109,8 +109,14 @@ impl Job {
 
     /// Chooses the device. The inputs are counted only as far as that could matter.
     fn load(&self, engine: &Engine, model: &Model) -> Result<Runner> {
-        let Some([shape, _]) = model.shapes() else {
+        if model.filter().is_some() {
             return engine.load_for(model, Shape::grey(1, 1), 0);
+        }
+        // Where pictures may have any size, a byte of input counts as a pixel.
+        let size = self.options.size.map(|[width, height]| Shape::grey(width, height));
+        let (shape, unit) = match model.shapes().map(|[source, _]| source).or(size) {
+            Some(shape) => (shape, Unit::Pictures),
+            None => (Shape::grey(1, 1), Unit::Bytes),
         };
         let enough =
             (engine.break_even() / model.pipeline().multiply_adds(shape) as f64).ceil() as u64;
@@ -118,7 +124,7 @@ impl Job {
         let shards = self.options.shard.map_or(1, Shard::count);
         for input in &self.inputs {
             count = count.saturating_add(
-                input.estimate(enough.saturating_mul(shards).saturating_sub(count)),
+                input.estimate(unit, enough.saturating_mul(shards).saturating_sub(count)),
             );
         }
         engine.load_for(model, shape, (count / shards) as usize)

@@ -1,7 +1,7 @@
 //! The model file: safetensors, with one metadata key of JSON. `docs/models.md` specifies it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -103,16 +103,6 @@ pub(super) fn encode(model: &Model) -> Result<Vec<u8>> {
     let views = views.collect::<Result<Vec<_>, SafeTensorError>>().map_err(Error::input)?;
     safetensors::serialize(views, Some(HashMap::from([(KEY.to_owned(), json)])))
         .map_err(Error::input)
-}
-
-pub(super) fn write(model: &Model, path: &Path) -> Result<()> {
-    let folder = crate::files::folder_of(path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = crate::files::temporary_in(folder, ".couplet-")?;
-    file.write_all(&encode(model)?)?;
-    file.as_file().sync_all()?;
-    file.persist(path).map_err(|failure| failure.error)?;
-    Ok(())
 }
 
 pub(super) fn read(path: &Path) -> Result<Model> {

@@ -62,7 +62,10 @@ pub struct Info {
     pub reversible: bool,
     /// The numbers that it stores.
     pub weights: usize,
-    /// The multiply-adds for one picture, if all are of one size.
+    /// See [`Model::scale`].
+    pub scale: Option<usize>,
+    /// The multiply-adds for one picture or, if the model takes any size, for each of its pixels.
+    /// Convolutions count as plain ones. `None` for plain resampling.
     pub multiply_adds: Option<usize>,
     /// The version of the file format.
     pub format: u64,
@@ -140,7 +143,7 @@ impl Model {
 
     /// Writes the model's file, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        file::write(self, path.as_ref()).at(path)
+        crate::files::write_whole(path.as_ref(), &self.to_bytes()?).at(path)
     }
 
     /// The model that maps targets to sources.
@@ -166,6 +169,17 @@ impl Model {
         self.forward.shapes()
     }
 
+    /// How many times a learned model enlarges, if that is a whole number above one.
+    pub fn scale(&self) -> Option<usize> {
+        match self.forward.plan() {
+            Plan::Net(net) => Some(net.enlarge.scale),
+            _ => self
+                .shapes()
+                .map(|[source, target]| target.width / source.width)
+                .filter(|&scale| scale > 1),
+        }
+    }
+
     /// A hash of everything in the model's file, in hexadecimal.
     pub fn checksum(&self) -> &str {
         self.checksum.get_or_init(|| file::Contents::of(self).checksum)
@@ -186,7 +200,10 @@ impl Model {
                 .values()
                 .map(|tensor| tensor.values().len())
                 .sum(),
-            multiply_adds: shapes.map(|[source, _]| self.forward.multiply_adds(source)),
+            scale: self.scale(),
+            multiply_adds: self.filter().is_none().then(|| {
+                self.forward.multiply_adds(shapes.map_or(Shape::grey(1, 1), |[source, _]| source))
+            }),
             format: FORMAT,
             checksum: self.checksum().to_owned(),
         }
@@ -202,7 +219,7 @@ impl Model {
     pub(crate) fn filter(&self) -> Option<Filter> {
         match self.forward.plan() {
             Plan::Resample(stage) => Some(stage.filter),
-            Plan::Patches(_) => None,
+            Plan::Patches(_) | Plan::Net(_) => None,
         }
     }
 }

@@ -32,7 +32,7 @@ impl Filter {
         }
     }
 
-    fn weight(self, distance: f64) -> f64 {
+    pub(crate) fn weight(self, distance: f64) -> f64 {
         let t = distance.abs();
         match self {
             _ if t >= self.radius() => 0.0,
@@ -70,21 +70,31 @@ pub(crate) struct Taps {
 
 impl Taps {
     pub fn new(filter: Filter, from: usize, to: usize) -> Self {
+        let width = (from as f64 / to as f64).max(1.0);
+        Self::of_kernel(&|distance| filter.weight(distance), filter.radius(), width, [from, to])
+    }
+
+    /// For a kernel that ends at `radius`, with `width` input pixels to its unit.
+    pub fn of_kernel(
+        kernel: &dyn Fn(f64) -> f64,
+        radius: f64,
+        width: f64,
+        [from, to]: [usize; 2],
+    ) -> Self {
         let step = from as f64 / to as f64;
-        let width = step.max(1.0);
-        let reach = (2.0 * filter.radius() * width).ceil() as usize;
+        let reach = (2.0 * radius * width).ceil() as usize;
         let len = reach.min(from);
         let mut taps =
             Self { len, starts: Vec::with_capacity(to), weights: Vec::with_capacity(to * len) };
         let mut weights = vec![0.0; len];
         for output in 0..to {
             let centre = (output as f64 + 0.5) * step - 0.5;
-            let first = (centre - filter.radius() * width).floor() as isize + 1;
+            let first = (centre - radius * width).floor() as isize + 1;
             let start = first.clamp(0, (from - len) as isize) as usize;
             weights.fill(0.0);
             for input in first..first + reach as isize {
                 let inside = input.clamp(0, from as isize - 1) as usize;
-                weights[inside - start] += filter.weight((input as f64 - centre) / width);
+                weights[inside - start] += kernel((input as f64 - centre) / width);
             }
             let total: f64 = weights.iter().sum();
             taps.starts.push(start);

@@ -1,14 +1,21 @@
 //! Pictures of the same things in two styles.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use super::Stack;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 
 /// What a model learns from and is scored on: picture `i` of the source and picture `i` of the
-/// target show the same thing.
+/// target show the same thing. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Pairs {
-    source: Stack,
-    target: Stack,
+    source: Arc<Stack>,
+    target: Arc<Stack>,
+    /// Whether Couplet made the sources by shrinking the targets.
+    shrunk: bool,
+    /// The file of the first target, for messages.
+    file: Option<PathBuf>,
 }
 
 impl Pairs {
@@ -17,7 +24,24 @@ impl Pairs {
         let (sources, targets) = (source.count(), target.count());
         ensure!(sources == targets, "{sources} sources cannot pair with {targets} targets");
         ensure!(sources > 0, "there are no pictures to pair");
-        Ok(Self { source, target })
+        Ok(Self { source: source.into(), target: target.into(), shrunk: false, file: None })
+    }
+
+    pub(crate) fn shrunk(self) -> Self {
+        Self { shrunk: true, ..self }
+    }
+
+    pub(crate) fn is_shrunk(&self) -> bool {
+        self.shrunk
+    }
+
+    pub(crate) fn read_from(self, file: PathBuf) -> Self {
+        Self { file: Some(file), ..self }
+    }
+
+    /// Names the pairs' file in an error, if they have one.
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        self.file.iter().fold(error, Error::at)
     }
 
     /// The pictures that a model takes.
@@ -36,17 +60,20 @@ impl Pairs {
     }
 
     /// The pairs as a model learns them: without alpha, and as luma where the sizes differ.
-    pub(crate) fn for_training(&self) -> Result<std::borrow::Cow<'_, Self>> {
+    pub(crate) fn for_training(&self) -> Result<Self> {
         let resizes = self.source.shape().size() != self.target.shape().size();
-        let colours = |stack: &Stack| if resizes { 1 } else { stack.shape().colours() };
-        if [&self.source, &self.target].iter().all(|stack| stack.shape().channels == colours(stack))
-        {
-            return Ok(std::borrow::Cow::Borrowed(self));
-        }
-        let convert = |stack: &Stack| {
-            let levels = super::to_colours(stack.shape(), stack.levels(), colours(stack));
-            Stack::new(stack.shape().with_channels(colours(stack)), levels)
+        let convert = |stack: &Arc<Stack>| {
+            let (shape, colours) =
+                (stack.shape(), if resizes { 1 } else { stack.shape().colours() });
+            if shape.channels == colours {
+                return Ok(stack.clone());
+            }
+            Stack::new(
+                shape.with_channels(colours),
+                super::to_colours(shape, stack.levels(), colours),
+            )
+            .map(Arc::new)
         };
-        Self::new(convert(&self.source)?, convert(&self.target)?).map(std::borrow::Cow::Owned)
+        Ok(Self { source: convert(&self.source)?, target: convert(&self.target)?, ..self.clone() })
     }
 }

@@ -69,6 +69,11 @@ impl Shape {
         if self.has_colour() { 3 } else { 1 }
     }
 
+    /// [`Self::check`], for what a model would give.
+    pub(crate) fn check_result(self) -> Result<Self> {
+        self.check().map(|()| self).map_err(|error| error.within("the result would be too large"))
+    }
+
     /// Refuses shapes that are empty or past the limits, before anything is allocated for them.
     pub(crate) fn check(self) -> Result<()> {
         ensure!(

@@ -7,6 +7,7 @@
 
 mod grid;
 mod matrices;
+mod net;
 mod pipeline;
 
 use std::sync::Arc;
@@ -15,6 +16,10 @@ use serde::{Deserialize, Serialize};
 
 pub use grid::{Grid, MAX_GRID, MAX_WINDOW};
 pub use matrices::Matrices;
+pub use net::{
+    ACTIVITY, Block, Convolution, Embed, Enlarge, GAIN, MAX_ALIGNED_SIDE, MAX_BLOCKS, MAX_CHANNELS,
+    MAX_NET_SCALE, Net, WINDOW,
+};
 pub use pipeline::{MAX_COMPONENTS, MAX_DIM, MAX_SCALE, Patches, Pipeline, Plan};
 
 use crate::picture::Filter;
@@ -34,6 +39,12 @@ pub enum Stage<T = Tensor> {
     Mixture(Mixture<T>),
     /// Codes to picture.
     Blend(Blend<T>),
+    /// Picture to channels.
+    Embed(Embed<T>),
+    /// Channels to channels.
+    Block(Block<T>),
+    /// Channels to picture.
+    Enlarge(Enlarge<T>),
 }
 
 /// Turns every `from` pixels into `to`, across and down. Pixels left over at the right and
@@ -119,6 +130,18 @@ impl<T> Stage<T> {
                 },
                 maps: replace("maps", maps)?,
                 biases: replace("biases", biases)?,
+            }),
+            Self::Embed(Embed { convolution, positions }) => Stage::Embed(Embed {
+                convolution: convolution.map(["weights", "biases"], &mut replace)?,
+                positions: positions.as_ref().map(|own| replace("positions", own)).transpose()?,
+            }),
+            Self::Block(Block { spatial, pointwise }) => Stage::Block(Block {
+                spatial: spatial.map(["spatial.weights", "spatial.biases"], &mut replace)?,
+                pointwise: pointwise.map(["pointwise.weights", "pointwise.biases"], replace)?,
+            }),
+            Self::Enlarge(Enlarge { convolution, scale }) => Stage::Enlarge(Enlarge {
+                convolution: convolution.map(["weights", "biases"], replace)?,
+                scale: *scale,
             }),
         })
     }

@@ -1,6 +1,6 @@
 //! A list of stages that is known to fit together.
 
-use super::{Blend, Matrices, Mixture, Resample, Stage, Subspace};
+use super::{Blend, Matrices, Mixture, Net, Resample, Stage, Subspace};
 use crate::error::{Error, Result, ensure};
 use crate::picture::Shape;
 
@@ -27,6 +27,8 @@ pub enum Plan {
     Resample(Resample),
     /// A model for each patch, of pictures of one size.
     Patches(Box<Patches>),
+    /// A network, of pictures of any size unless it is aligned.
+    Net(Net),
 }
 
 /// Project, map, blend.
@@ -43,6 +45,7 @@ pub struct Patches {
 impl Pipeline {
     /// Checks the order of the stages, and every shape and value in them.
     pub fn new(stages: &[Stage]) -> Result<Self> {
+        let disorder = || Error::input("the stages do not lead from a picture to a picture");
         let plan = match stages {
             [Stage::Resample(resample)] => {
                 resample.check()?;
@@ -57,7 +60,17 @@ impl Pipeline {
                 patches.check()?;
                 Plan::Patches(Box::new(patches))
             }
-            _ => return Err(Error::input("the stages do not lead from a picture to a picture")),
+            [Stage::Embed(embed), blocks @ .., Stage::Enlarge(enlarge)] => {
+                let block = |stage: &Stage| match stage {
+                    Stage::Block(block) => Ok(block.clone()),
+                    _ => Err(disorder()),
+                };
+                let blocks = blocks.iter().map(block).collect::<Result<_>>()?;
+                let net = Net { embed: embed.clone(), blocks, enlarge: enlarge.clone() };
+                net.check()?;
+                Plan::Net(net)
+            }
+            _ => return Err(disorder()),
         };
         Ok(Self(plan))
     }
@@ -78,6 +91,7 @@ impl Pipeline {
                     Stage::Blend(patches.blend),
                 ]
             }
+            Plan::Net(net) => net.into(),
         }
     }
 
@@ -86,6 +100,9 @@ impl Pipeline {
         match &self.0 {
             Plan::Resample(_) => None,
             Plan::Patches(patches) => Some(patches.shapes()),
+            Plan::Net(net) => {
+                net.only_size().map(|[width, height]| net.shapes(Shape::grey(width, height)))
+            }
         }
     }
 
@@ -99,7 +116,15 @@ impl Pipeline {
             Plan::Patches(patches) => {
                 patches.encode_multiply_adds() + patches.blend.subspace.basis.values().len()
             }
+            Plan::Net(net) => net.multiply_adds() * input.width * input.height,
         }
+    }
+}
+
+impl From<Net> for Vec<Stage> {
+    fn from(Net { embed, blocks, enlarge }: Net) -> Self {
+        let blocks = blocks.into_iter().map(Stage::Block);
+        [Stage::Embed(embed)].into_iter().chain(blocks).chain([Stage::Enlarge(enlarge)]).collect()
     }
 }
 
@@ -128,11 +153,7 @@ impl Resample {
             "a picture of {input} is too small to shrink {} times",
             self.from[0]
         );
-        let output = Shape { width, height, ..input };
-        output
-            .check()
-            .map_err(|error| Error::input(format!("the result would be too large: {error}")))?;
-        Ok(output)
+        Shape { width, height, ..input }.check_result()
     }
 
     /// The weights across and down that give `output`.
@@ -192,7 +213,7 @@ impl Patches {
     }
 }
 
-fn check_tensor(role: &str, tensor: &Matrices, shape: [usize; 3]) -> Result<()> {
+pub(super) fn check_tensor(role: &str, tensor: &Matrices, shape: [usize; 3]) -> Result<()> {
     ensure!(
         tensor.shape() == shape,
         "the tensor \"{role}\" has the shape {:?}, not {shape:?}",

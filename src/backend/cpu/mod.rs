@@ -3,6 +3,7 @@
 mod expectation;
 mod gates;
 mod moments;
+mod net;
 mod patches;
 mod resample;
 mod samples;
@@ -13,16 +14,18 @@ use std::hint::black_box;
 
 use pulp::Arch;
 
+use self::net::NetProgram;
+pub use self::net::Workspace;
 use self::patches::PatchProgram;
 pub(crate) use self::resample::Resampler;
 pub use self::samples::Samples;
 pub(crate) use self::simd::LANES;
 use self::simd::{Lanes, product, vectorised};
 use super::panels::ROWS;
-use super::{Backend, Expectation, Program, Side};
+use super::{Backend, Expectation, Gradient, Program, Side};
 use crate::Result;
-use crate::picture::{Level, Shape, Stack};
-use crate::stage::{Grid, Matrices, Pipeline, Plan, Resample};
+use crate::picture::{Level, Pairs, Shape, Stack};
+use crate::stage::{Grid, Matrices, Net, Pipeline, Plan, Resample};
 
 /// The processor, with one of its instruction sets.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +90,7 @@ impl Cpu {
 impl Backend for Cpu {
     type Samples = Samples;
     type Program = CpuProgram;
+    type Workspace = Workspace;
 
     fn windows(&self, pictures: &Stack, mean: &Matrices, grid: &Grid) -> Result<Samples> {
         Ok(Samples::windows(self.0, pictures, mean, grid))
@@ -112,10 +116,15 @@ impl Backend for Cpu {
         Ok(expectation::expectation(self.0, sides, wanted))
     }
 
+    fn gradient(&self, workspace: &mut Workspace, net: &Net, batch: &Pairs) -> Result<Gradient> {
+        Ok(workspace.gradient(self.0, net, batch))
+    }
+
     fn load(&self, pipeline: &Pipeline) -> Result<CpuProgram> {
         let kind = match pipeline.plan() {
             Plan::Resample(stage) => Kind::Resample(*stage),
             Plan::Patches(patches) => Kind::Patches(Box::new(PatchProgram::new(patches))),
+            Plan::Net(net) => Kind::Net(Box::new(NetProgram::new(self.0, net))),
         };
         Ok(CpuProgram { cpu: *self, kind })
     }
@@ -130,12 +139,14 @@ pub struct CpuProgram {
 enum Kind {
     Resample(Resample),
     Patches(Box<PatchProgram>),
+    Net(Box<NetProgram>),
 }
 
 impl Program for CpuProgram {
     fn run<T: Level>(&self, shapes: [Shape; 2], input: &[T], output: &mut [T]) -> Result<()> {
         match &self.kind {
             Kind::Patches(program) => program.run(self.cpu.0, input, output),
+            Kind::Net(program) => program.run(self.cpu.0, shapes, input, output),
             Kind::Resample(stage) => self.cpu.resampler(stage, shapes).run_rounded(input, output),
         }
         Ok(())

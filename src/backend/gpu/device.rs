@@ -163,6 +163,10 @@ impl Device {
         self.buffer(size_of::<Params>(), BufferUsages::UNIFORM | BufferUsages::COPY_DST)
     }
 
+    pub fn constants(&self, params: Params) -> Result<Buffer> {
+        self.uniform().inspect(|buffer| self.write(buffer, bytemuck::bytes_of(&params)))
+    }
+
     /// Room to read back `bytes` and the tally.
     pub fn readable(&self, bytes: usize) -> Result<Buffer> {
         self.buffer(bytes.next_multiple_of(4) + 4, BufferUsages::MAP_READ | BufferUsages::COPY_DST)

@@ -3,6 +3,8 @@
 mod adapters;
 mod device;
 mod fault;
+mod gradient;
+mod net;
 mod patches;
 mod profile;
 mod resample;
@@ -16,15 +18,17 @@ use std::sync::Arc;
 pub use self::adapters::{Adapter, Adapters};
 use self::device::Device;
 pub use self::fault::Fault;
+pub use self::gradient::Workspace;
+use self::net::NetProgram;
 use self::patches::PatchProgram;
 pub use self::profile::{Kernel, Peak, Profile};
 pub use self::samples::Samples;
-pub use self::shader::Shader;
+pub use self::shader::{Finish, Shader};
 use self::stream::Slots;
-use super::{Backend, Expectation, Program, Side};
+use super::{Backend, Expectation, Gradient, Program, Side};
 use crate::Result;
-use crate::picture::{Level, Shape, Stack};
-use crate::stage::{Grid, Matrices, Pipeline, Plan, Resample};
+use crate::picture::{Level, Pairs, Shape, Stack};
+use crate::stage::{Grid, Matrices, Net, Pipeline, Plan, Resample};
 
 /// The device memory that one batch aims for: about 2,000 faces. The slowest integrated GPUs
 /// take some tens of milliseconds over that.
@@ -74,6 +78,7 @@ impl Gpu {
 impl Backend for Gpu {
     type Samples = Samples;
     type Program = GpuProgram;
+    type Workspace = Workspace;
 
     fn windows(&self, pictures: &Stack, mean: &Matrices, grid: &Grid) -> Result<Samples> {
         self.device.guarded(|| Samples::windows(&self.device, pictures, mean, grid))
@@ -99,12 +104,19 @@ impl Backend for Gpu {
         self.device.guarded(|| samples::expectation(&self.device, sides, wanted))
     }
 
+    fn gradient(&self, workspace: &mut Workspace, net: &Net, batch: &Pairs) -> Result<Gradient> {
+        self.device.guarded(|| workspace.gradient(&self.device, net, batch))
+    }
+
     fn load(&self, pipeline: &Pipeline) -> Result<GpuProgram> {
         let kind = match pipeline.plan() {
             Plan::Resample(stage) => Kind::Resample(*stage),
             Plan::Patches(stages) => Kind::Patches(Box::new(
                 self.device.guarded(|| PatchProgram::new(&self.device, stages))?,
             )),
+            Plan::Net(net) => {
+                Kind::Net(Box::new(self.device.guarded(|| NetProgram::new(&self.device, net))?))
+            }
         };
         Ok(GpuProgram { gpu: self.clone(), kind })
     }
@@ -119,6 +131,7 @@ pub struct GpuProgram {
 enum Kind {
     Resample(Resample),
     Patches(Box<PatchProgram>),
+    Net(Box<NetProgram>),
 }
 
 impl GpuProgram {
@@ -133,6 +146,7 @@ impl Program for GpuProgram {
         match &self.kind {
             Kind::Resample(stage) => resample::run(&self.gpu, stage, shapes, input, output),
             Kind::Patches(program) => program.run(&self.gpu, input, output),
+            Kind::Net(program) => program.run(&self.gpu, shapes, input, output),
         }
     }
 }

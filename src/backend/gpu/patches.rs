@@ -62,7 +62,7 @@ impl PatchProgram {
     pub fn run<T: Level>(&self, gpu: &Gpu, input: &[T], output: &mut [T]) -> Result<()> {
         let ([from, to], level_bytes) = (self.stages.shapes(), size_of::<T>());
         let [levels, codes, runs] = self.sizes();
-        let each = [4 * levels, 4 * codes, ROWS * runs * level_bytes];
+        let each = [4 * levels, 4 * codes, 0, ROWS * runs * level_bytes];
         let pictures = (gpu.batch_bytes / each.iter().sum::<usize>() / STEP).clamp(1, 512) * STEP;
         let batches = input
             .chunks(pictures * from.len())
@@ -74,7 +74,7 @@ impl PatchProgram {
                     params: params(&[count, padded / 4]),
                     input: bytemuck::cast_slice(input),
                     output: bytemuck::cast_slice_mut(output),
-                    pieces: (to.len() * level_bytes, each[2]),
+                    pieces: (to.len() * level_bytes, each[3]),
                     room: each.map(|bytes| bytes * padded),
                     plan: Plan { count, level_bytes },
                 }
@@ -89,7 +89,7 @@ impl Kernels<Plan> for PatchProgram {
         slot: &'a Slot,
         &Plan { count, level_bytes }: &Plan,
     ) -> Vec<Launch<'a>> {
-        let Slot { params, input, scratch: [table, codes], output, .. } = slot;
+        let Slot { params, input, scratch: [table, codes, _], output, .. } = slot;
         let ([patches, dim, window], components) =
             (self.stages.project.basis.shape(), self.stages.mixture.gates.components());
         let ([levels, code_rows, runs], quads) = (self.sizes(), count.next_multiple_of(STEP) / 4);

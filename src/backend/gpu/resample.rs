@@ -59,7 +59,7 @@ pub(super) fn run<T: Level>(
                 input: bytemuck::cast_slice(input),
                 output: bytemuck::cast_slice_mut(output),
                 pieces: (len, len),
-                room: [4 * levels[1], 0, levels[2].next_multiple_of(4) * level_bytes],
+                room: [4 * levels[1], 0, 0, levels[2].next_multiple_of(4) * level_bytes],
                 plan: Plan(levels),
             }
         });

@@ -5,7 +5,7 @@
 
 use wgpu::Buffer;
 
-use super::device::{Device, Launch};
+use super::device::{Device, Launch, params};
 use super::profile::Cost;
 use super::shader::{LIKELIHOOD_PARTS, Shader, moment_tiles};
 use crate::Result;
@@ -68,8 +68,7 @@ fn chunk_len(device: &Device) -> usize {
 impl Chunk {
     fn zeros(device: &Device, rows: usize, count: usize) -> Result<Self> {
         let quads = count.next_multiple_of(32) / 4;
-        let params = device.uniform()?;
-        device.write(&params, bytemuck::bytes_of(&super::device::params(&[count, quads])));
+        let params = device.constants(params(&[count, quads]))?;
         Ok(Self { count, quads, params, table: device.storage(rows * quads * 16)? })
     }
 }

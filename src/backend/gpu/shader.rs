@@ -3,6 +3,8 @@
 use std::fmt::Write;
 
 use crate::backend::panels::ROWS;
+use crate::backend::{ERROR_FLOOR, Sizes};
+use crate::stage::{ACTIVITY, GAIN};
 
 /// The most workgroups along a chunk of training samples in `posterior.wgsl`.
 pub(super) const LIKELIHOOD_PARTS: usize = super::samples::MAX_CHUNK / 32;
@@ -20,8 +22,32 @@ pub enum Shader {
     WeightedMoments { dim: usize, components: usize },
     ResampleAcross { level_bytes: usize },
     ResampleDown { level_bytes: usize },
+    Windows { level_bytes: usize },
+    Convolve { sizes: Sizes, finish: Finish },
+    Block { channels: usize },
+    Shuffle { scale: usize, level_bytes: usize },
+    Loss { scale: usize },
+    WeightGradient { sizes: Sizes },
+    Fold,
     Peak { rounds: usize },
     Tally,
+}
+
+/// What `convolve.wgsl` does with each result and its other field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Finish {
+    /// Nothing.
+    Plain,
+    /// Raises it to zero.
+    Rectify,
+    /// Adds the other.
+    Add,
+    /// Adds its position's bias.
+    Position,
+    /// Multiplies it by the share of detail in the windows.
+    Share,
+    /// Keeps it where the other is positive: the gradient of [`Self::Rectify`].
+    Mask,
 }
 
 macro_rules! wgsl {
@@ -41,6 +67,13 @@ impl Shader {
             Self::WeightedMoments { .. } => "weighted moments",
             Self::ResampleAcross { .. } => "resample across",
             Self::ResampleDown { .. } => "resample down",
+            Self::Windows { .. } => "windows",
+            Self::Convolve { .. } => "convolve",
+            Self::Block { .. } => "block",
+            Self::Shuffle { .. } => "shuffle",
+            Self::Loss { .. } => "loss",
+            Self::WeightGradient { .. } => "weight gradient",
+            Self::Fold => "fold",
             Self::Peak { .. } => "peak",
             Self::Tally => "tally",
         }
@@ -53,6 +86,9 @@ impl Shader {
             let threads = [("DOWN", moment_threads(height)), ("ACROSS", moment_threads(width))];
             [&[("HEIGHT", height), ("WIDTH", width), ("COMPONENTS", components)][..], &threads]
                 .concat()
+        };
+        let convolution = |Sizes { taps, inputs, outputs }| {
+            vec![("TAPS", taps), ("INPUTS", inputs / 4), ("OUTPUTS", outputs / 4)]
         };
         let (constants, text) = match self {
             Self::Load { len, level_bytes } => (
@@ -102,11 +138,39 @@ impl Shader {
                 vec![("LEVEL_BYTES", level_bytes)],
                 wgsl!("shared/strip", "shared/write", "resample_down"),
             ),
+            Self::Windows { level_bytes } => (
+                vec![("LEVEL_BYTES", level_bytes)],
+                wgsl!("shared/field", "shared/read", "windows"),
+            ),
+            Self::Convolve { sizes, finish } => (
+                [convolution(sizes), vec![("FINISH", finish as usize)]].concat(),
+                wgsl!("shared/tile", "shared/field", "shared/convolution", "convolve"),
+            ),
+            Self::Block { channels } => (
+                convolution(Sizes { taps: 9, inputs: channels, outputs: channels }),
+                wgsl!("shared/tile", "shared/field", "shared/convolution", "block"),
+            ),
+            Self::Shuffle { scale, level_bytes } => (
+                vec![("SCALE", scale), ("LEVEL_BYTES", level_bytes)],
+                wgsl!("shared/field", "shared/write", "shuffle"),
+            ),
+            Self::Loss { scale } => (
+                vec![("SCALE", scale), ("LEVEL_BYTES", 1)],
+                wgsl!("shared/field", "shared/read", "loss"),
+            ),
+            Self::WeightGradient { sizes } => (
+                [moments(sizes.rows(), sizes.outputs, 1), vec![("TAPS", sizes.taps)]].concat(),
+                wgsl!("shared/tile", "shared/field", "operands/fields", "moments"),
+            ),
+            Self::Fold => (vec![], wgsl!("fold")),
             Self::Peak { rounds } => (vec![("ROUNDS", rounds)], wgsl!("shared/tile", "peak")),
             Self::Tally => (vec![], wgsl!("tally")),
         };
         // Constants go last, so that a compiler's line numbers do not depend on them.
-        constants.iter().fold(text.to_owned(), |mut source, (name, value)| {
+        let text = format!(
+            "{text}const GAIN = {GAIN}f;\nconst ACTIVITY = {ACTIVITY}f;\nconst FLOOR = {ERROR_FLOOR}f;\n"
+        );
+        constants.iter().fold(text, |mut source, (name, value)| {
             let _ = writeln!(source, "const {name} = {value}u;");
             source
         })

@@ -18,8 +18,8 @@ pub(super) struct Batch<'a, Plan> {
     pub output: &'a mut [u8],
     /// The output is pieces of `.0` bytes, which lie `.1` apart on the device.
     pub pieces: (usize, usize),
-    /// The bytes that the kernels need in the two scratch buffers and the output buffer.
-    pub room: [usize; 3],
+    /// The bytes that the kernels need in the three scratch buffers and the output buffer.
+    pub room: [usize; 4],
     /// What the kernels need to know besides.
     pub plan: Plan,
 }
@@ -28,13 +28,13 @@ pub(super) struct Batch<'a, Plan> {
 pub(super) struct Slot {
     pub params: Buffer,
     pub input: Buffer,
-    pub scratch: [Buffer; 2],
+    pub scratch: [Buffer; 3],
     pub output: Buffer,
     /// Mapped whenever the slot is idle: the parameters, then the input.
     upload: Buffer,
     download: Buffer,
     /// Input, scratch and output bytes.
-    room: [usize; 4],
+    room: [usize; 5],
 }
 
 /// Kernels that turn a slot's input into its output.
@@ -109,8 +109,8 @@ impl Slots {
 }
 
 impl Slot {
-    fn with_room(device: &Device, old: Option<Self>, needed: [usize; 4]) -> Result<Self> {
-        let had = old.as_ref().map_or([0; 4], |slot| slot.room);
+    fn with_room(device: &Device, old: Option<Self>, needed: [usize; 5]) -> Result<Self> {
+        let had = old.as_ref().map_or([0; 5], |slot| slot.room);
         let room = std::array::from_fn(|index| needed[index].max(had[index]));
         if let Some(slot) = old.filter(|_| room == had) {
             return Ok(slot);
@@ -118,13 +118,13 @@ impl Slot {
         Ok(Self {
             params: device.uniform()?,
             input: device.storage(room[0])?,
-            scratch: [device.storage(room[1])?, device.storage(room[2])?],
-            output: device.storage(room[3])?,
+            scratch: [device.storage(room[1])?, device.storage(room[2])?, device.storage(room[3])?],
+            output: device.storage(room[4])?,
             upload: device.buffer(
                 size_of::<Params>() + room[0],
                 BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
             )?,
-            download: device.readable(room[3])?,
+            download: device.readable(room[4])?,
             room,
         })
     }
@@ -137,8 +137,8 @@ impl<'a> Flight<'a> {
         mut lease: Lease<'a>,
         batch: Batch<'a, Plan>,
     ) -> Result<Self> {
-        let Batch { params, input, output, pieces, room: [first, second, third], plan } = batch;
-        let slot = Slot::with_room(device, lease.slot.take(), [input.len(), first, second, third])?;
+        let Batch { params, input, output, pieces, room: [a, b, c, d], plan } = batch;
+        let slot = Slot::with_room(device, lease.slot.take(), [input.len(), a, b, c, d])?;
 
         const HEAD: usize = size_of::<Params>();
         let mut staged =

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Found, Visit};
+use super::{Found, Unit, Visit};
 use crate::error::{At, Error, Result};
 use crate::files::{self, Identity};
 use crate::job::entry::{Content, Entry, Flow, Place};
@@ -36,15 +36,16 @@ pub(super) fn read(root: &Path, prefix: &Path, except: Option<&Path>, visit: Vis
     Walk { except, open: Vec::new(), visit }.folder(root, prefix)
 }
 
-/// Counts pictures by name alone, in any order and without following links, up to `enough`.
-pub(super) fn estimate(folder: &Path, enough: u64) -> u64 {
+/// Counts the files with a picture's name, in any order and without following links, up to `enough`.
+pub(super) fn estimate(folder: &Path, unit: Unit, enough: u64) -> u64 {
     let (mut children, mut count) = (folder.read_dir().into_iter().flatten().flatten(), 0);
     while count < enough
         && let Some(child) = children.next()
     {
         count += match child.file_type().is_ok_and(|kind| kind.is_dir()) {
-            true => estimate(&child.path(), enough - count),
-            false => is_picture_name(child.file_name().as_ref()).into(),
+            true => estimate(&child.path(), unit, enough - count),
+            false if is_picture_name(child.file_name().as_ref()) => unit.of_file(&child.path()),
+            false => 0,
         };
     }
     count

@@ -49,6 +49,22 @@ pub(crate) enum Stream {
     Picture,
 }
 
+/// What [`Input::estimate`] counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Pictures,
+    Bytes,
+}
+
+impl Unit {
+    fn of_file(self, path: &Path) -> u64 {
+        match self {
+            Self::Pictures => 1,
+            Self::Bytes => path.metadata().map_or(0, |metadata| metadata.len()),
+        }
+    }
+}
+
 /// Whether a path ends in an extension, in any letter case.
 pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
@@ -137,14 +153,15 @@ impl Input {
         matches!(self.kind, Kind::Files(_) | Kind::Folder)
     }
 
-    /// A quick guess at its number of pictures, which need not go on past `enough`.
-    pub fn estimate(&self, enough: u64) -> u64 {
+    /// A quick guess at its size, which need not go on past `enough`.
+    pub fn estimate(&self, unit: Unit, enough: u64) -> u64 {
         /// About the bytes that a small face takes in a tar.
         const MEMBER_BYTES: u64 = 2048;
         match &self.kind {
-            Kind::Files(paths) => paths.len() as u64,
-            Kind::Folder => folder::estimate(&self.path, enough),
-            Kind::Tar => self.path.metadata().map_or(0, |metadata| metadata.len() / MEMBER_BYTES),
+            Kind::Files(paths) => paths.iter().map(|path| unit.of_file(path)).sum(),
+            Kind::Folder => folder::estimate(&self.path, unit, enough),
+            Kind::Tar | Kind::Stack if unit == Unit::Bytes => unit.of_file(&self.path),
+            Kind::Tar => Unit::Bytes.of_file(&self.path) / MEMBER_BYTES,
             Kind::Stack => stack::StackFile::open(&self.path).map_or(0, |stack| stack.count as u64),
             Kind::Stream(Stream::Picture, _) => 1,
             Kind::Stream(..) => enough,

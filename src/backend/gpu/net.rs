@@ -1,0 +1,228 @@
+//! Inference of a network: one dispatch for each residual block, and five besides.
+
+use wgpu::Buffer;
+
+use super::Gpu;
+use super::device::{Device, Launch, Params, params};
+use super::profile::Cost;
+use super::shader::{Finish, Shader};
+use super::stream::{Batch, Kernels, Slot};
+use crate::Result;
+use crate::backend::layers::{self, Layer, Sizes, WINDOW_CHANNELS};
+use crate::picture::{Level, Shape};
+use crate::stage::Net;
+
+/// The pixels of a workgroup of `shared/convolution.wgsl`.
+const WORKGROUP: usize = 64;
+
+/// The size of the fields of a batch, as `shared/field.wgsl` lays them out.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Extent {
+    pub shape: Shape,
+    pub count: usize,
+}
+
+/// A layer on the device.
+pub(super) struct Weights {
+    pub sizes: Sizes,
+    pub buffer: Buffer,
+}
+
+impl Weights {
+    pub fn new(device: &Device, layer: &Layer) -> Result<Self> {
+        Ok(Self { sizes: layer.sizes, buffer: device.upload(&layer.values)? })
+    }
+}
+
+impl Extent {
+    pub fn pixels(self) -> usize {
+        self.count * self.shape.len()
+    }
+
+    pub fn plane(self) -> usize {
+        (self.pixels() + 1).next_multiple_of(WORKGROUP)
+    }
+
+    /// The pixels that one workgroup sums for a gradient: few, so that a small batch fills a GPU.
+    pub fn run(self) -> usize {
+        self.pixels().div_ceil(128).next_multiple_of(256)
+    }
+
+    pub fn params(self) -> Params {
+        params(&[self.pixels(), self.plane(), self.shape.width, self.shape.height, self.run() / 4])
+    }
+
+    pub fn bytes(self, channels: usize) -> usize {
+        4 * channels * self.plane()
+    }
+
+    /// The cost of a kernel that moves so many channels of each pixel, and uses each weight once
+    /// for each.
+    pub fn cost(self, channels: usize, weights: usize) -> Cost {
+        Cost {
+            bytes: 4 * (channels * self.pixels() + weights),
+            multiply_adds: weights * self.pixels(),
+        }
+    }
+
+    fn launch(self, shader: Shader, buffers: Vec<&Buffer>, cost: Cost) -> Launch<'_> {
+        Launch { shader, buffers, workgroups: [self.plane() / WORKGROUP, 1, 1], cost }
+    }
+
+    /// The buffers are the parameters, the pictures and the windows.
+    pub fn windows(self, buffers: [&Buffer; 3], level_bytes: usize) -> Launch<'_> {
+        self.launch(
+            Shader::Windows { level_bytes },
+            buffers.to_vec(),
+            self.cost(WINDOW_CHANNELS, 0),
+        )
+    }
+
+    /// The buffers are the parameters, the input, the output and the field that `finish` reads.
+    pub fn convolve<'a>(
+        self,
+        weights: &'a Weights,
+        finish: Finish,
+        [params, input, output, other]: [&'a Buffer; 4],
+    ) -> Launch<'a> {
+        let sizes @ Sizes { taps, inputs, outputs } = weights.sizes;
+        let others = if matches!(finish, Finish::Add | Finish::Mask) { outputs } else { 0 };
+        self.launch(
+            Shader::Convolve { sizes, finish },
+            vec![params, input, &weights.buffer, output, other],
+            self.cost(inputs + outputs + others, taps * inputs * outputs),
+        )
+    }
+}
+
+/// What a network has besides its layers, for inference and training alike.
+pub(super) struct Ends {
+    pub scale: usize,
+    pub positions: Option<Buffer>,
+    bicubic: Weights,
+}
+
+impl Ends {
+    pub fn new(device: &Device, net: &Net) -> Result<Self> {
+        let positions =
+            net.only_size().map(|_| device.upload(&layers::positions(net))).transpose()?;
+        let scale = net.enlarge.scale;
+        Ok(Self { scale, positions, bicubic: Weights::new(device, &Layer::bicubic(scale))? })
+    }
+
+    /// The buffers are the parameters, the windows and the first field.
+    pub fn embed<'a>(
+        &'a self,
+        extent: Extent,
+        weights: &'a Weights,
+        [params, windows, field]: [&'a Buffer; 3],
+    ) -> Launch<'a> {
+        let (finish, other) =
+            self.positions.as_ref().map_or((Finish::Plain, windows), |own| (Finish::Position, own));
+        extent.convolve(weights, finish, [params, windows, field, other])
+    }
+
+    /// The buffers are the parameters, the windows, the last field, room for the detail, and the
+    /// results, which may replace the last field.
+    pub fn enlarge<'a>(
+        &'a self,
+        extent: Extent,
+        weights: &'a Weights,
+        [params, windows, field, detail, results]: [&'a Buffer; 5],
+    ) -> [Launch<'a>; 2] {
+        [
+            extent.convolve(weights, Finish::Share, [params, field, detail, windows]),
+            extent.convolve(&self.bicubic, Finish::Add, [params, windows, results, detail]),
+        ]
+    }
+}
+
+pub(super) struct NetProgram {
+    ends: Ends,
+    first: Weights,
+    /// The spatial weights of each block, and then its pointwise ones.
+    blocks: Vec<Buffer>,
+    last: Weights,
+}
+
+impl NetProgram {
+    pub fn new(device: &Device, net: &Net) -> Result<Self> {
+        let blocks = net.blocks.iter().map(|block| {
+            device.upload(
+                &[&block.spatial, &block.pointwise].map(|own| Layer::new(own).values).concat(),
+            )
+        });
+        Ok(Self {
+            ends: Ends::new(device, net)?,
+            first: Weights::new(device, &Layer::new(&net.embed.convolution))?,
+            blocks: blocks.collect::<Result<_>>()?,
+            last: Weights::new(device, &Layer::new(&net.enlarge.convolution))?,
+        })
+    }
+
+    pub fn run<T: Level>(
+        &self,
+        gpu: &Gpu,
+        [shape, to]: [Shape; 2],
+        input: &[T],
+        output: &mut [T],
+    ) -> Result<()> {
+        let channels = self.last.sizes.inputs.max(self.last.sizes.outputs);
+        let each = 4 * (WINDOW_CHANNELS + 2 * channels) * shape.len();
+        let pictures = (gpu.batch_bytes / each).max(1);
+        let batches =
+            input.chunks(pictures * shape.len()).zip(output.chunks_mut(pictures * to.len()));
+        let batches = batches.map(|(input, output)| {
+            let (extent, len) =
+                (Extent { shape, count: input.len() / shape.len() }, size_of_val(output));
+            let [windows, field] =
+                [WINDOW_CHANNELS, channels].map(|channels| extent.bytes(channels));
+            Batch {
+                params: extent.params(),
+                input: bytemuck::cast_slice(input),
+                output: bytemuck::cast_slice_mut(output),
+                pieces: (len, len),
+                room: [windows, field, field, len.next_multiple_of(16)],
+                plan: (extent, size_of::<T>()),
+            }
+        });
+        gpu.slots.stream(&gpu.device, self, batches)
+    }
+}
+
+impl Kernels<(Extent, usize)> for NetProgram {
+    fn launches<'a>(
+        &'a self,
+        slot: &'a Slot,
+        &(extent, level_bytes): &(Extent, usize),
+    ) -> Vec<Launch<'a>> {
+        let Slot { params, input, scratch: [windows, field, next], output, .. } = slot;
+        let (Sizes { inputs: channels, outputs, .. }, scale) = (self.last.sizes, self.ends.scale);
+        let (mut field, mut next) = (field, next);
+        let mut launches = vec![
+            extent.windows([params, input, windows], level_bytes),
+            self.ends.embed(extent, &self.first, [params, windows, field]),
+        ];
+        for weights in &self.blocks {
+            let cost = extent.cost(2 * channels, 10 * channels * channels);
+            launches.push(extent.launch(
+                Shader::Block { channels },
+                vec![params, field, weights, next],
+                cost,
+            ));
+            (field, next) = (next, field);
+        }
+        launches.extend(self.ends.enlarge(
+            extent,
+            &self.last,
+            [params, windows, field, next, field],
+        ));
+        launches.push(Launch {
+            shader: Shader::Shuffle { scale, level_bytes },
+            buffers: vec![params, output, field],
+            workgroups: [(extent.pixels() * scale * scale).div_ceil(4 * 256), 1, 1],
+            cost: extent.cost(outputs + outputs * level_bytes / 4, 0),
+        });
+        launches
+    }
+}

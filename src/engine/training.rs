@@ -1,0 +1,112 @@
+//! Watching a long training, and the checkpoint file from which it goes on after a stop.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::error::{At, Error, Result, ensure};
+use crate::files;
+use crate::methods::{Checkpoint, Monitor, Step};
+
+/// The most work that a kill loses.
+const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(30);
+
+const HEADING: &[u8; 16] = b"couplet steps 1\n";
+
+/// Called after each step of training. If it breaks, training stops.
+pub type Watch<'a> = &'a (dyn Fn(&Step) -> ControlFlow<()> + Sync);
+
+/// How to run the training of a network. Start from `Training::default()`.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Training<'a> {
+    /// A file in which training keeps its state, twice a minute and when it stops. The same training
+    /// goes on from it, to the same model. Delete it once the model is saved.
+    pub checkpoint: Option<PathBuf>,
+    /// A stop ends training with an error of the kind [`ErrorKind::Stopped`](crate::ErrorKind).
+    pub watch: Option<Watch<'a>>,
+}
+
+impl std::fmt::Debug for Training<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Training").field("checkpoint", &self.checkpoint).finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Keeper<'a> {
+    training: &'a Training<'a>,
+    saved: Instant,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(training: &'a Training<'a>) -> Self {
+        Self { training, saved: Instant::now() }
+    }
+}
+
+impl Monitor for Keeper<'_> {
+    fn resume(&mut self, start: Checkpoint) -> Result<Checkpoint> {
+        match &self.training.checkpoint {
+            Some(path) if path.exists() => read(path, &start).map_err(|error| {
+                error.at(path).with_help(
+                    "give the pictures and flags that it was made with, or delete it to start over",
+                )
+            }),
+            // Saving at once shows whether it can be done, before hours are spent.
+            Some(path) => write(path, &start).map(|()| start),
+            None => Ok(start),
+        }
+    }
+
+    fn step(&mut self, step: &Step, state: &Checkpoint) -> Result<()> {
+        let Training { checkpoint, watch } = self.training;
+        let stops = watch.is_some_and(|watch| watch(step).is_break()) && step.done < step.steps;
+        if let Some(path) =
+            checkpoint.as_ref().filter(|_| stops || self.saved.elapsed() > BETWEEN_CHECKPOINTS)
+        {
+            write(path, state)?;
+            self.saved = Instant::now();
+        }
+        match stops {
+            true => Err(Error::stopped(format!(
+                "training stopped after {} of {} steps",
+                step.done, step.steps
+            ))),
+            false => Ok(()),
+        }
+    }
+}
+
+/// The heading, a hash of the rest, the key, the step and the score, and then the four vectors.
+fn write(
+    path: &Path,
+    Checkpoint { key, step, weights, moments, best, best_psnr }: &Checkpoint,
+) -> Result<()> {
+    let numbers = [*key, *step as u128, best_psnr.to_bits().into()];
+    let vectors = [&weights[..], &moments[0], &moments[1], best].concat();
+    let body = [bytemuck::bytes_of(&numbers), bytemuck::cast_slice(&vectors)].concat();
+    files::write_whole(path, &[&HEADING[..], &xxh3_128(&body).to_le_bytes(), &body].concat())
+        .at(path)
+}
+
+fn read(path: &Path, start: &Checkpoint) -> Result<Checkpoint> {
+    let (len, other) = (start.weights.len(), "it is not the checkpoint of this training");
+    ensure!(path.metadata()?.len() == 16 * (5 + len as u64), "{other}");
+    let bytes = std::fs::read(path)?;
+    let (head, vectors) = bytes.split_at_checked(80).ok_or_else(|| Error::input(other))?;
+    let [_, hash, key, step, score]: [u128; 5] = bytemuck::pod_read_unaligned(head);
+    ensure!(head.starts_with(HEADING) && key == start.key, "{other}");
+    ensure!(hash == xxh3_128(&bytes[32..]), "the checkpoint is damaged");
+    let vector =
+        |index: usize| bytemuck::pod_collect_to_vec(&vectors[4 * len * index..][..4 * len]);
+    Ok(Checkpoint {
+        key,
+        step: step as usize,
+        weights: vector(0),
+        moments: [vector(1), vector(2)],
+        best: vector(3),
+        best_psnr: f64::from_bits(score as u64),
+    })
+}

@@ -1,0 +1,91 @@
+//! Learns how given sources were made from their targets, so that mirrored and shifted targets can
+//! be shrunk in the same way. Mirroring a pair as it is would mirror an off-centre blur too.
+
+use super::degrade::{self, Shrinking, shrink, shrink_down, transposed};
+use crate::methods::dense::{Matrix, Vector};
+use crate::picture::{Level, Shape, Taps};
+
+/// Pairs that are enough to fit.
+const MOST_PAIRS: usize = 128;
+
+/// The mean squared miss, in 8-bit levels, up to which a fit is used. Rounding alone gives 1/12.
+const TOLERANCE: f32 = 0.5;
+
+/// Alternating least squares for `source = down * target * across^T`, with banded matrices. Every
+/// fourth pair is kept to judge the fit. Targets are exactly `scale` times the size of `small`.
+pub(super) fn learn(pairs: &[[&[u8]; 2]], small: Shape, scale: usize) -> Option<Shrinking> {
+    let pairs = &pairs[..pairs.len().min(MOST_PAIRS)];
+    let (judges, teachers) = pairs.split_at(pairs.len().div_ceil(4));
+    let floats = |levels: &[u8]| levels.iter().map(|level| level.value()).collect::<Vec<_>>();
+    let (mut taps, [width, height]) = (degrade::bicubic(small, scale), small.size());
+    for axis in [0, 1, 0, 1] {
+        // Each pair with the other axis shrunk, turned so that this one runs down.
+        let halfway = teachers.iter().map(|pair| match (axis, pair.map(floats)) {
+            (0, [source, target]) => {
+                let rows = shrink_down(&taps[1], &target, width * scale);
+                [transposed(&source, width), transposed(&rows, width * scale)]
+            }
+            (_, [source, target]) => {
+                let columns =
+                    shrink_down(&taps[0], &transposed(&target, width * scale), height * scale);
+                [source, transposed(&columns, height * scale)]
+            }
+        });
+        taps[axis] =
+            fit(&halfway.collect::<Vec<_>>(), small.size()[axis], small.size()[1 - axis], scale)?;
+    }
+    let misses = judges.iter().flat_map(|[source, target]| {
+        let found = shrink(&taps, target, width * scale).into_iter().zip(*source);
+        found.map(|(found, level)| (found - level.value()).powi(2))
+    });
+    (misses.sum::<f32>() <= TOLERANCE * (judges.len() * small.len()) as f32).then_some(taps)
+}
+
+/// The weights that best give each of `rows` rows of the sources from the targets' rows near it.
+fn fit(pairs: &[[Vec<f32>; 2]], rows: usize, width: usize, scale: usize) -> Option<Taps> {
+    let len = (7 * scale).min(rows * scale);
+    let mut taps = Taps { len, starts: Vec::new(), weights: Vec::new() };
+    for row in 0..rows {
+        let start = (row.saturating_sub(3) * scale).min(rows * scale - len);
+        let at = |side: usize, row: usize, sample: usize| {
+            f64::from(pairs[sample / width][side][row * width + sample % width])
+        };
+        let inputs =
+            Matrix::from_fn(pairs.len() * width, len, |sample, tap| at(1, start + tap, sample));
+        let wanted = Vector::from_fn(pairs.len() * width, |sample, _| at(0, row, sample));
+        let normal = inputs.transpose() * &inputs + Matrix::identity(len, len);
+        let weights = normal.cholesky()?.solve(&inputs.tr_mul(&wanted));
+        taps.starts.push(start);
+        taps.weights.extend(weights.iter().map(|&weight| weight as f32));
+    }
+    Some(taps)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_off_centre_blur_is_learned_and_unrelated_pairs_are_not() {
+        let (small, mut random) = (Shape::grey(9, 11), fastrand::Rng::with_seed(1));
+        let skewed = |t: f64| (1.0 - (t - 0.3).abs()).max(0.0);
+        let truth = small.size().map(|side| Taps::of_kernel(&skewed, 2.0, 3.0, [3 * side, side]));
+        let targets: Vec<Vec<u8>> =
+            (0..40).map(|_| (0..9 * small.len()).map(|_| random.u8(..)).collect()).collect();
+        let sources: Vec<_> =
+            targets.iter().map(|target| degrade::rounded(&shrink(&truth, target, 27))).collect();
+        let pairs = |skip: usize| {
+            sources
+                .iter()
+                .skip(skip)
+                .zip(&targets)
+                .map(|(source, target)| [&source[..], target])
+                .collect::<Vec<_>>()
+        };
+        let mirrored: Vec<_> = targets[0].iter().rev().copied().collect();
+        let [found, expected] =
+            [&learn(&pairs(0), small, 3).unwrap(), &truth].map(|taps| shrink(taps, &mirrored, 27));
+        assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 0.6));
+        assert!(learn(&pairs(1), small, 3).is_none());
+    }
+}
