@@ -7,11 +7,14 @@ use serde::Serialize;
 use crate::backend::cpu::Cpu;
 use crate::backend::gpu::{Adapters, Gpu, Peak, Profile};
 use crate::engine::describe;
-use crate::{Csl, Device, Engine, Filter, Model, Result, Shape, Stack};
+use crate::{Csl, Device, Engine, Filter, Model, Network, Result, Shape, Stack};
 
 /// The size of a source face, and the scale, of the training that is timed.
 const FACE: Shape = Shape::grey(24, 30);
 const SCALE: usize = 4;
+
+/// A model that takes more multiply-adds than this for a picture is timed on fewer.
+const MULTIPLY_ADDS: usize = 10_000_000;
 
 /// One device's figures.
 #[derive(Debug, Serialize)]
@@ -29,7 +32,7 @@ pub struct Report {
 /// One piece of work on one device.
 #[derive(Debug, Serialize)]
 pub struct Timing {
-    /// `train csl`, or `apply` and a model's name.
+    /// `train` and a method's name, or `apply` and a model's.
     pub work: String,
     /// The pictures in one run.
     pub pictures: usize,
@@ -108,12 +111,19 @@ fn time(
     let mut timings = vec![measure("train csl".to_owned(), to_train, &mut || {
         engine.train(&pairs, Csl::default().dim(20).components(4)).map(drop)
     })?];
+    // With so few pairs, none are held out and scored.
+    let few = engine.shrink(noise(pairs.target().shape(), 8)?, SCALE)?;
+    let (steps, batch) = if runs > 1 { (50, 8) } else { (1, 1) };
+    timings.push(measure("train network".to_owned(), steps * batch, &mut || {
+        engine.train(&few, Network::default().steps(steps).batch(batch)).map(drop)
+    })?);
     for model in models {
         let (runner, shape) =
             (engine.load(model)?, model.shapes().map_or(FACE, |[source, _]| source));
-        // As many bytes as that many faces would take.
+        // No more bytes than that many faces take, nor much more arithmetic.
         let output = runner.output_shape(shape)?;
         let count = (to_apply * FACE.len() * SCALE * SCALE / shape.len().max(output.len()))
+            .min(to_apply * MULTIPLY_ADDS / model.pipeline().multiply_adds(shape).max(1))
             .clamp(1, to_apply);
         let (input, mut output) = (noise(shape, count)?, vec![0; count * output.len()]);
         timings.push(measure(format!("apply {}", model.name()), count, &mut || {

@@ -11,7 +11,7 @@ use super::{Global, pair, watch};
 
 #[derive(Args)]
 pub struct Apply {
-    /// A model file, or csl, bicubic or bspline
+    /// A model file, or photo, face, csl, bicubic or bspline
     #[arg(long, default_value = DEFAULT_MODEL)]
     model: PathBuf,
     /// Map targets back to sources

@@ -13,7 +13,7 @@ use super::output::{Outcome, counted, row, table};
 
 #[derive(Args)]
 pub struct Bench {
-    /// A model file, or csl, bicubic or bspline; give the flag once for each
+    /// A model file, or photo, face, csl, bicubic or bspline; give the flag once for each
     #[arg(long = "model", value_name = "MODEL", default_value = DEFAULT_MODEL)]
     models: Vec<PathBuf>,
 }

@@ -13,7 +13,7 @@ use super::{Data, Global};
 pub struct Eval {
     #[command(flatten)]
     data: Data,
-    /// A model file, or csl, bicubic or bspline; give the flag once for each
+    /// A model file, or photo, face, csl, bicubic or bspline; give the flag once for each
     #[arg(long = "model", value_name = "MODEL", default_value = DEFAULT_MODEL)]
     models: Vec<PathBuf>,
     /// Score the way from targets back to sources

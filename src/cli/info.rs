@@ -10,7 +10,7 @@ use super::output::{Outcome, row, table};
 
 #[derive(Args)]
 pub struct Info {
-    /// A model file, or csl, bicubic or bspline
+    /// A model file, or photo, face, csl, bicubic or bspline
     model: PathBuf,
 }
 

@@ -222,6 +222,13 @@ pub(super) struct Temporary {
 }
 
 impl Temporary {
+    /// Reads what it holds.
+    pub fn written(&self) -> io::Result<Written> {
+        let path = self.path.as_ref().unwrap_or(&self.output);
+        let len = path.metadata()?.len();
+        Ok(Written { len, crc: crc_of(path, len)?, modified: 0 })
+    }
+
     pub fn rename(mut self) -> Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
         let renamed = fs::rename(path, &self.output).or_else(|_| {

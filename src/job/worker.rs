@@ -1,13 +1,14 @@
 //! One thread's part of a job: decode a parcel, run it in batches, encode it, and hand it over.
 
+use std::io::Cursor;
 use std::ops::Range;
 
 use super::entry::{Content, Entry, Flow, Halt};
 use super::pipeline::Turn;
-use super::records::Recipe;
+use super::records::{Recipe, Temporary, Written};
 use super::sink::Sink;
 use super::{Options, Progress};
-use crate::picture::{Format, Layout, Raster, Shape, encode, with_level};
+use crate::picture::{Format, LARGE, Layout, Raster, Shape, encode, with_level};
 use crate::{Error, Result, Runner};
 
 /// A worker hands over what it has once its outputs take this many bytes.
@@ -41,11 +42,13 @@ pub(super) struct Item {
 pub(super) enum State {
     /// With the format of its file, if it had one.
     Decoded(Raster, Option<Format>),
-    /// Where its output lies in the worker's bytes.
+    /// Where its output lies in the bytes that the sink is given.
     Made {
         bytes: Range<usize>,
         layout: Layout,
     },
+    /// Its output is in a file of its own already.
+    Spilt(Temporary, Written),
     /// It is no picture.
     Passing(Vec<u8>),
     Failed(Error),
@@ -55,10 +58,11 @@ pub(super) struct Worker<'a> {
     pub work: &'a Work<'a>,
     pub sink: &'a dyn Sink,
     items: Vec<Item>,
-    /// A batch's levels, in words so that any depth is aligned.
+    /// The levels of a batch's inputs and of all outputs, in words so that any depth is aligned.
     input: Vec<u32>,
     output: Vec<u32>,
-    /// The outputs of `items`, one after another.
+    /// One output's file, and those of all `items` one after another.
+    file: Vec<u8>,
     bytes: Vec<u8>,
 }
 
@@ -70,6 +74,7 @@ impl<'a> Worker<'a> {
             items: Vec::new(),
             input: Vec::new(),
             output: Vec::new(),
+            file: Vec::new(),
             bytes: Vec::new(),
         }
     }
@@ -122,18 +127,29 @@ impl<'a> Worker<'a> {
 
     /// Makes the outputs of all items, and gives them to the sink.
     fn finish(&mut self, turn: &Turn, input_bytes: u64) -> Flow {
+        let layouts =
+            self.items.iter().filter_map(Item::decoded).map(|from| self.output_layout(from));
+        let len = layouts.map(|to| Ok(to?.bytes().next_multiple_of(4))).sum::<Result<_>>()?;
+        room(&mut self.output, len);
         self.bytes.clear();
+        let mut start = 0;
         while let Some(layout) = self.items.iter().find_map(Item::decoded) {
-            self.make(layout).map_err(Halt::Fatal)?;
+            start = self.make(layout, start).map_err(Halt::Fatal)?.next_multiple_of(4);
         }
-        self.sink.put(std::mem::take(&mut self.items), &self.bytes, turn)?;
+        let is_bare = self
+            .items
+            .iter()
+            .all(|item| self.sink.format(&item.entry, Some(Format::Png)).is_none());
+        let bytes = if is_bare { bytemuck::cast_slice(&self.output) } else { &self.bytes[..] };
+        self.sink.put(std::mem::take(&mut self.items), bytes, turn)?;
         self.work.progress.count(|counts| counts.input_bytes += input_bytes);
         Ok(())
     }
 
-    /// Runs and encodes the items of one layout, as one batch.
-    fn make(&mut self, from: Layout) -> Result<()> {
-        let to = self.output_layout(from)?;
+    /// Runs the items of one layout as one batch, into the output's levels from `start` on, and
+    /// encodes them. Returns where their levels end.
+    fn make(&mut self, from: Layout, start: usize) -> Result<usize> {
+        let (to, quality) = (self.output_layout(from)?, self.work.options.quality);
         let mut batch: Vec<_> =
             self.items.iter_mut().filter(|item| item.decoded() == Some(from)).collect();
         let input = room(&mut self.input, batch.len() * from.bytes());
@@ -142,31 +158,45 @@ impl<'a> Worker<'a> {
                 input.copy_from_slice(&std::mem::take(&mut raster.bytes));
             }
         }
-        let output = room(&mut self.output, batch.len() * to.bytes());
+        let end = start + batch.len() * to.bytes();
+        let output = &mut bytemuck::cast_slice_mut(&mut self.output)[start..end];
         with_level!(from.depth, |T| self.work.runner.apply_into::<T>(
             from.shape,
             bytemuck::cast_slice(input),
-            bytemuck::cast_slice_mut(output)
+            bytemuck::cast_slice_mut::<u8, _>(output)
         ))?;
 
-        for (item, levels) in batch.into_iter().zip(output.chunks_exact(to.bytes())) {
+        let outputs = output.chunks_exact(to.bytes()).zip((start..).step_by(to.bytes()));
+        for (item, (levels, start)) in batch.into_iter().zip(outputs) {
             let State::Decoded(Raster { metadata, .. }, format) = &mut item.state else { continue };
-            let (metadata, start) = (std::mem::take(metadata), self.bytes.len());
-            let losses = match self.sink.format(&item.entry, *format) {
-                Some(format) => {
-                    encode(to, levels, metadata, format, self.work.options.quality, &mut self.bytes)
+            let (metadata, format) =
+                (std::mem::take(metadata), self.sink.format(&item.entry, *format));
+            let spill = if to.bytes() > LARGE { self.sink.spill(&item.entry)? } else { None };
+            let (losses, state) = match (format, spill) {
+                (None, _) => (
+                    Ok(metadata.losses()),
+                    State::Made { bytes: start..start + to.bytes(), layout: to },
+                ),
+                (Some(format), Some(mut spill)) => {
+                    let losses = encode(to, levels, metadata, format, quality, &mut spill);
+                    (losses, spill.finish().map(|(file, written)| State::Spilt(file, written))?)
                 }
-                None => {
-                    self.bytes.extend_from_slice(levels);
-                    Ok(metadata.losses())
+                (Some(format), None) => {
+                    let (start, file) = (self.bytes.len(), &mut Cursor::new(&mut self.file));
+                    let losses = encode(to, levels, metadata, format, quality, file);
+                    if start == 0 {
+                        std::mem::swap(&mut self.bytes, &mut self.file);
+                    }
+                    self.bytes.append(&mut self.file);
+                    (losses, State::Made { bytes: start..self.bytes.len(), layout: to })
                 }
             };
             item.state = match losses.map(|losses| self.work.progress.lose(losses)) {
-                Ok(()) => State::Made { bytes: start..self.bytes.len(), layout: to },
+                Ok(()) => state,
                 Err(error) => State::Failed(item.entry.blame(error)),
             };
         }
-        Ok(())
+        Ok(end)
     }
 }
 

@@ -1,7 +1,7 @@
 //! From pixels to a file's bytes, with an account of whatever the format cannot hold.
 
 use std::borrow::Cow;
-use std::io::{Cursor, Write};
+use std::io::{Seek, Write};
 
 use image::codecs::{
     bmp::BmpEncoder,
@@ -14,8 +14,12 @@ use image::codecs::{
 use image::{ExtendedColorType, ImageEncoder, ImageResult};
 use serde::Serialize;
 
+use super::rows_png::RowsPng;
 use super::{Depth, Format, Layout, Metadata};
 use crate::{Error, Result};
+
+/// The bytes from which a picture is too large to keep a copy of without need.
+pub(crate) const LARGE: usize = 16 << 20;
 
 /// Something that an input had and its output could not hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -74,14 +78,14 @@ fn storable(Layout { shape, depth }: Layout, format: Format) -> Layout {
     Layout { shape: shape.with_channels(channels), depth }
 }
 
-/// Appends a file to `file`. `bytes` is aligned for its depth. Only JPEG has a `quality`.
+/// Writes a file from the start of `file`. `bytes` is aligned for its depth. Only JPEG has a `quality`.
 pub(crate) fn encode(
     layout: Layout,
     bytes: &[u8],
     mut metadata: Metadata,
     format: Format,
     quality: u8,
-    file: &mut Vec<u8>,
+    file: &mut (impl Write + Seek),
 ) -> Result<Vec<Loss>> {
     let stored = storable(layout, format);
     let bytes = if stored == layout {
@@ -91,7 +95,8 @@ pub(crate) fn encode(
     };
     let picture = Picture { layout: stored, bytes: &bytes };
     let written = match format {
-        // Trying every filter on each row would take a fifth longer, for no smaller faces.
+        Format::Png if stored.bytes() > LARGE => picture.write(RowsPng::new(file), &mut metadata),
+        // Trying every filter on each row takes longer, for no smaller faces.
         Format::Png => picture.write(
             PngEncoder::new_with_quality(file, CompressionType::Fast, FilterType::Paeth),
             &mut metadata,
@@ -101,13 +106,7 @@ pub(crate) fn encode(
         Format::Bmp => picture.write(BmpEncoder::new(file), &mut metadata),
         Format::Gif => picture.write(GifEncoder::new_with_speed(file, 10), &mut metadata),
         Format::Pnm => picture.write_pnm(file).map_err(Into::into),
-        Format::Tiff => {
-            // Its offsets count from the start of the writer.
-            let mut own = Cursor::new(Vec::new());
-            picture
-                .write(TiffEncoder::new(&mut own), &mut metadata)
-                .map(|()| file.append(own.get_mut()))
-        }
+        Format::Tiff => picture.write(TiffEncoder::new(file), &mut metadata),
     };
     written.map_err(|error| {
         Error::input(format!("cannot write {stored} as {}: {error}", format.extension()))
@@ -150,7 +149,7 @@ impl Picture<'_> {
     }
 
     /// PGM or PPM, which every tool reads, unless alpha needs PAM.
-    fn write_pnm(&self, file: &mut Vec<u8>) -> std::io::Result<()> {
+    fn write_pnm(&self, file: &mut impl Write) -> std::io::Result<()> {
         let (super::Shape { width, height, channels }, wide) =
             (self.layout.shape, self.layout.depth == Depth::U16);
         let white = if wide { 65_535 } else { 255 };
@@ -165,16 +164,22 @@ impl Picture<'_> {
                 )?;
             }
         }
-        match wide {
-            true => file.extend(
-                self.bytes
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .flat_map(|&level| u16::from_ne_bytes(level).to_be_bytes()),
-            ),
-            false => file.extend_from_slice(self.bytes),
-        }
-        Ok(())
+        write_big_endian(self.bytes, wide, file)
     }
+}
+
+/// Writes levels, which are `wide` if they have 16 bits.
+pub(super) fn write_big_endian(
+    bytes: &[u8],
+    wide: bool,
+    file: &mut impl Write,
+) -> std::io::Result<()> {
+    if !wide {
+        return file.write_all(bytes);
+    }
+    bytes.as_chunks().0.chunks(1 << 15).try_for_each(|levels| {
+        let swapped: Vec<_> =
+            levels.iter().map(|&level| u16::from_ne_bytes(level).to_be_bytes()).collect();
+        file.write_all(swapped.as_flattened())
+    })
 }

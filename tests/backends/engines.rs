@@ -16,7 +16,7 @@ pub fn suite() -> Tests<Option<Gpu>> {
     ]
 }
 
-fn engine(gpu: Option<&Gpu>, threads: usize) -> Engine {
+pub fn engine(gpu: Option<&Gpu>, threads: usize) -> Engine {
     gpu.map_or_else(
         || Engine::with_threads(Device::Cpu, threads),
         |gpu| Engine::with_gpu(Device::Gpu(0), gpu.clone(), threads),
@@ -153,6 +153,8 @@ pub fn the_bench_command_reports_each_kernel(gpu: &Gpu) {
     for word in [
         "train csl",
         "apply csl",
+        "train network",
+        "weight gradient",
         "cpu (",
         "posterior",
         "weighted moments",

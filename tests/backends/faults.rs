@@ -4,7 +4,9 @@ use std::iter::{once, repeat_n};
 use std::path::Path;
 
 use couplet::backend::gpu::{Fault, Gpu};
-use couplet::{Csl, Device, Engine, ErrorKind, Job, Model, Options, Shape, Summary};
+use couplet::{
+    Csl, Device, Engine, ErrorKind, Job, Method, Model, Network, Options, Shape, Summary,
+};
 
 use crate::engines::pairs;
 use crate::support::{largest_difference, noise};
@@ -129,9 +131,13 @@ pub fn a_lasting_fault_moves_an_auto_job_to_the_cpu(gpu: &Gpu) {
 }
 
 pub fn training_never_uses_a_faulty_sum(gpu: &Gpu) {
-    let (pairs, settings) = (pairs(16, 2, 50, 3), Csl::default().dim(4).components(2));
-    let expected = cpu().train(&pairs, settings.clone()).unwrap();
-    for fault in FAULTS {
+    let network = Network::default().channels(4).blocks(1).batch(1).steps(9);
+    let methods: [Method; 2] = [Csl::default().dim(4).components(2).into(), network.into()];
+    let pairs = pairs(16, 2, 50, 3);
+    for (fault, settings) in
+        FAULTS.into_iter().flat_map(|fault| methods.each_ref().map(|own| (fault, own)))
+    {
+        let expected = cpu().train(&pairs, settings.clone()).unwrap();
         let faults = || repeat_n(None, 7).chain([Some(fault)]);
         assert_eq!(
             faulty(gpu, Device::Gpu(0), faults())

@@ -6,6 +6,7 @@
 mod engines;
 mod faults;
 mod kernels;
+mod networks;
 mod oracles;
 mod programs;
 #[path = "../reference/mod.rs"]
@@ -39,6 +40,9 @@ fn suite<B: Backend>() -> Tests<B> {
         programs::the_built_in_model_matches_the_reference::<B>,
         programs::resampling_matches_the_reference::<B>,
         programs::a_picture_does_not_depend_on_its_batch::<B>,
+        networks::inference_matches_the_reference::<B>,
+        networks::gradients_match_finite_differences::<B>,
+        networks::a_picture_does_not_depend_on_its_batch::<B>,
     ]
 }
 
@@ -74,13 +78,17 @@ fn main() {
     for cpu in Cpu::all() {
         all.extend(trials(&format!("cpu::{}", cpu.instructions()), suite(), Some(cpu)));
     }
-    all.extend(trials("cpu", engines::suite(), Some(None)));
-    all.extend(trials("gpu", engines::suite(), gpu.clone().map(Some)));
+    for suite in [engines::suite, networks::suite] {
+        all.extend(trials("cpu", suite(), Some(None)));
+        all.extend(trials("gpu", suite(), gpu.clone().map(Some)));
+    }
     all.extend(trials("gpu", suite(), gpu.clone()));
     let only_gpu = tests![
         engines::shaders_and_cpu_train_alike,
         engines::dispatches_and_bus_bytes_are_as_designed,
         engines::the_bench_command_reports_each_kernel,
+        networks::shaders_and_cpu_train_alike,
+        networks::a_block_is_one_dispatch_and_a_step_one_trip,
         faults::a_passing_fault_is_retried,
         faults::threads_recover_together_and_the_engine_goes_on,
         faults::a_lasting_fault_stops_a_gpu_job_and_keeps_finished_work,

@@ -10,7 +10,7 @@ use crate::reference::inference;
 use crate::support::{faces, noise};
 
 /// Runs bytes as the level type `T`, and gives levels from 0 to 1.
-fn run<T: Level>(program: &impl Program, shapes: [Shape; 2], input: &Stack) -> Vec<f64> {
+pub fn run<T: Level>(program: &impl Program, shapes: [Shape; 2], input: &Stack) -> Vec<f64> {
     let levels: Vec<T> = input
         .levels()
         .iter()
@@ -22,7 +22,7 @@ fn run<T: Level>(program: &impl Program, shapes: [Shape; 2], input: &Stack) -> V
 }
 
 /// Each depth may differ from the reference by its own rounding and `slack`, in 8-bit levels.
-fn check(
+pub fn check(
     program: &impl Program,
     shapes: [Shape; 2],
     input: &Stack,
@@ -32,7 +32,10 @@ fn check(
     let pictures = input
         .pictures()
         .map(|picture| picture.iter().map(|&level| f64::from(level) / 255.0).collect::<Vec<_>>());
-    let expected: Vec<f64> = pictures.flat_map(|picture| reference(&picture)).collect();
+    let expected: Vec<f64> = pictures
+        .flat_map(|picture| reference(&picture))
+        .map(|level| level.clamp(0.0, 1.0))
+        .collect();
     assert!(
         expected.iter().any(|level| (0.01..0.99).contains(level)),
         "{shapes:?}: all is clamped, which proves nothing"
@@ -146,7 +149,7 @@ pub fn resampling_matches_the_reference<B: Backend>(backend: &B) {
             ([width - width % from[0], height - height % from[1]], stage.output(input).unwrap());
         let program = backend.load(&Pipeline::new(&[Stage::Resample(stage)]).unwrap()).unwrap();
         check(&program, [input, output], &noise(input, 3, 13), 0.01, |picture| {
-            inference::resample(filter, picture, input, used, output)
+            inference::resampled(filter, picture, input, used, output)
         });
     }
 }

@@ -1,19 +1,36 @@
 //! Every shader variant is valid WGSL within WebGPU's default limits, and translates for Vulkan,
 //! Metal and DX12. None of this needs a GPU.
 
-use couplet::backend::gpu::Shader;
+use couplet::backend::Sizes;
+use couplet::backend::gpu::{Finish, Shader};
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 fn variants() -> Vec<Shader> {
-    let mut all = vec![Shader::Tally, Shader::Peak { rounds: 0 }, Shader::Peak { rounds: 512 }];
+    let mut all =
+        vec![Shader::Tally, Shader::Fold, Shader::Peak { rounds: 0 }, Shader::Peak { rounds: 512 }];
     for level_bytes in [1, 2, 4] {
         all.extend([
             Shader::Load { len: 720, level_bytes },
             Shader::Blend { runs: 2880, dim: 20, level_bytes },
             Shader::ResampleAcross { level_bytes },
             Shader::ResampleDown { level_bytes },
+            Shader::Windows { level_bytes },
+            Shader::Shuffle { scale: 1 + level_bytes, level_bytes },
         ]);
+    }
+    for (taps, channels, scale) in [(1, 16, 2), (9, 32, 3), (9, 64, 8)] {
+        use Finish::{Add, Mask, Plain, Position, Rectify, Share};
+        let sizes = Sizes { taps, inputs: channels, outputs: channels };
+        all.extend([
+            Shader::Block { channels },
+            Shader::Loss { scale },
+            Shader::WeightGradient { sizes },
+        ]);
+        all.extend(
+            [Plain, Rectify, Add, Position, Share, Mask]
+                .map(|finish| Shader::Convolve { sizes, finish }),
+        );
     }
     for (window, dim, components) in [
         (1, 1, 1),

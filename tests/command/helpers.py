@@ -16,7 +16,9 @@ COPY = ("render", "low-res", "--scale", "1")
 
 def command(*arguments):
     device = [] if "--device" in arguments else ["--device", "cpu"]
-    return [str(part) for part in (COUPLET, *arguments, *device)]
+    # Most tests are of jobs, for which the quickest learned model will do.
+    model = ["--model", "csl"] if arguments[0] == "apply" and "--model" not in arguments else []
+    return [str(part) for part in (COUPLET, *arguments, *model, *device)]
 
 
 def run(*arguments, status=0, **options):

@@ -1,5 +1,6 @@
 """train, eval, render, info and devices."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import (
+    COUPLET,
     ROOT,
     applied,
     difference,
@@ -26,8 +28,10 @@ LARGE = (32, 24)
 
 
 def test_the_readme_command_enlarges_the_samples():
-    summary = report("apply", ROOT / "assets/samples", "-o", "out", "--device", "auto")
-    assert summary["done"] == 2 and summary["device"].startswith("cpu")
+    readme = [COUPLET, "apply", ROOT / "assets/samples", "-o", "out", "--json"]
+    summary = json.loads(subprocess.run(readme, check=True, capture_output=True).stdout)
+    assert (summary["done"], summary["model"]) == (2, "photo")
+    assert summary["device"].startswith("cpu")
     assert load("out/collins.png").shape == (120, 96, 3)
 
 

@@ -60,8 +60,10 @@ fn a_saved_model_is_the_same_model() {
 }
 
 #[test]
-fn the_built_in_model_is_under_7_mb() {
-    assert!(Model::open("csl").unwrap().to_bytes().unwrap().len() < 7_000_000);
+fn the_built_in_models_are_small() {
+    for (name, most) in [("csl", 7_000_000), ("face", 1_000_000), ("photo", 1_000_000)] {
+        assert!(Model::open(name).unwrap().to_bytes().unwrap().len() < most, "{name}");
+    }
 }
 
 /// The stored model with its metadata and values edited, and a checksum that fits them, computed

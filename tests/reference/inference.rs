@@ -110,8 +110,8 @@ fn kernel(filter: Filter, t: f64) -> f64 {
     }
 }
 
-/// Resamples the top left `used` pixels of a picture, repeating their edge.
-pub fn resample(
+/// Resamples the top left `used` pixels of a picture, repeating their edge. It does not clamp.
+pub fn resampled(
     filter: Filter,
     picture: &[f64],
     from: Shape,
@@ -140,8 +140,6 @@ pub fn resample(
         .map(|channel| multiply(&multiply(&down, &plane(channel)), &transpose(&across)))
         .collect();
     (0..to.len())
-        .map(|i| {
-            planes[i % to.channels][i / to.row_len()][i / to.channels % to.width].clamp(0.0, 1.0)
-        })
+        .map(|i| planes[i % to.channels][i / to.row_len()][i / to.channels % to.width])
         .collect()
 }

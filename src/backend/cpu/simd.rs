@@ -111,10 +111,10 @@ pub(super) fn add_outer<S: Simd, const TALL: usize, const WIDE: usize>(
     simd: S,
     sums: &mut [[S::f32s; WIDE]; TALL],
     scalars: &[f32; TALL],
-    vectors: [S::f32s; WIDE],
+    vectors: &[S::f32s; WIDE],
 ) {
     for (sums, &scalar) in sums.iter_mut().zip(scalars) {
-        for (sum, vector) in sums.iter_mut().zip(vectors) {
+        for (sum, &vector) in sums.iter_mut().zip(vectors) {
             *sum = simd.mul_add_e_f32s(simd.splat_f32s(scalar), vector, *sum);
         }
     }
@@ -165,7 +165,7 @@ fn affine_by<'a, S: Simd, const WIDE: usize>(
             *sums = [simd.splat_f32s(bias); WIDE];
         }
         for (column, row) in columns.iter().zip(rows.clone()) {
-            add_outer(simd, &mut sums, column, row.vectors::<S>().as_chunks::<WIDE>().0[part]);
+            add_outer(simd, &mut sums, column, &row.vectors::<S>().as_chunks::<WIDE>().0[part]);
         }
         for (row, sums) in tile.iter_mut().zip(sums) {
             row.vectors_mut::<S>().as_chunks_mut::<WIDE>().0[part] = sums;

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind as Io, Write};
 use std::path::{Path, PathBuf};
 
-use super::Sink;
+use super::{Sink, Spill};
 use crate::error::{At, ErrorKind, Result};
 use crate::job::Progress;
 use crate::job::entry::{Entry, Flow, Halt};
@@ -53,12 +53,25 @@ impl Sink for Loose<'_> {
         Some(self.format)
     }
 
+    fn spill(&self, entry: &Entry) -> Result<Option<Spill>> {
+        self.outputs.records.temporary(&self.name(entry)).map(|file| Some(Spill::new(file)))
+    }
+
     fn put(&self, items: Vec<Item>, bytes: &[u8], _: &Turn) -> Flow {
         let (records, mut made) = (&self.outputs.records, Vec::with_capacity(items.len()));
         for Item { entry, recipe, state } in items {
             match state {
                 State::Made { bytes: range, .. } => {
-                    made.push((self.name(&entry), recipe, &bytes[range]))
+                    let bytes = &bytes[range];
+                    let written = Written {
+                        len: bytes.len() as u64,
+                        crc: crc32fast::hash(bytes),
+                        modified: 0,
+                    };
+                    made.push((self.name(&entry), recipe, written, bytes, None));
+                }
+                State::Spilt(temporary, written) => {
+                    made.push((self.name(&entry), recipe, written, &[], Some(temporary)))
                 }
                 State::Failed(error) => self.progress.fail(error),
                 State::Passing(_) | State::Decoded(..) => {
@@ -67,19 +80,16 @@ impl Sink for Loose<'_> {
             }
         }
         if !made.is_empty() {
-            let written = |bytes: &[u8]| Written {
-                len: bytes.len() as u64,
-                crc: crc32fast::hash(bytes),
-                modified: 0,
-            };
             let lines =
-                made.iter().map(|(name, recipe, bytes)| (name.as_path(), *recipe, written(bytes)));
+                made.iter().map(|(name, recipe, written, ..)| (name.as_path(), *recipe, *written));
             records.append(lines).map_err(Halt::Fatal)?;
         }
-        for (name, _, bytes) in made {
-            let (mut file, temporary) = records.temporary(&name).map_err(Halt::Fatal)?;
-            file.write_all(bytes).at(&temporary.output).map_err(Halt::Fatal)?;
-            drop(file);
+        for (name, _, _, bytes, spilt) in made {
+            let write = || {
+                let (mut file, temporary) = records.temporary(&name)?;
+                file.write_all(bytes).at(&temporary.output).map(|()| temporary)
+            };
+            let temporary = spilt.map_or_else(write, Ok).map_err(Halt::Fatal)?;
             match temporary.rename() {
                 Ok(()) => self.progress.count(|counts| counts.done += 1),
                 Err(error)

@@ -2,11 +2,13 @@
 
 mod loose;
 mod serial;
+mod spill;
 mod stack;
 mod tar;
 
 pub(super) use self::loose::Loose;
 pub(super) use self::serial::{Container, Destination, Serial, WholeFile};
+use self::spill::Spill;
 use super::entry::{Entry, Flow};
 use super::pipeline::Turn;
 use super::records::Recipe;
@@ -22,8 +24,14 @@ pub(super) trait Sink: Sync {
     /// What the entry's output will be made from, or `None` if it is there already.
     fn admit(&self, entry: &mut Entry) -> Result<Option<Recipe>>;
 
-    /// The format of an entry's output, given that of its input. `None` asks for bare levels.
+    /// The format of an entry's output, given that of its input. `None` asks for bare levels, and
+    /// then does so for all entries.
     fn format(&self, entry: &Entry, input: Option<Format>) -> Option<Format>;
+
+    /// A file for an entry's output alone, if it gets one.
+    fn spill(&self, _entry: &Entry) -> Result<Option<Spill>> {
+        Ok(None)
+    }
 
     /// Takes finished and failed items, whose outputs lie in `bytes`.
     fn put(&self, items: Vec<Item>, bytes: &[u8], turn: &Turn) -> Flow;

@@ -42,7 +42,7 @@ pub(super) fn rows<'a>(
                 failure = Some(error.clone());
                 break;
             }
-            State::Passing(_) | State::Decoded(..) => progress.count(|counts| counts.skipped += 1),
+            _ => progress.count(|counts| counts.skipped += 1),
         }
     }
     // Pictures of one layout were made in order, so they need no copy.

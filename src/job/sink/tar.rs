@@ -38,7 +38,7 @@ pub(super) fn pack(
             let data = match &item.state {
                 State::Made { bytes: range, .. } => &bytes[range.clone()],
                 State::Passing(data) => data,
-                State::Failed(_) | State::Decoded(..) => continue,
+                _ => continue,
             };
             pictures += u64::from(matches!(item.state, State::Made { .. }));
             append(&mut builder, item, new_name(item, format), data)?;

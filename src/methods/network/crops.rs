@@ -106,7 +106,8 @@ impl<'a> Crops<'a> {
         crop: impl Fn(usize, &mut Rng) -> Result<[Vec<u8>; 2]> + Sync,
     ) -> Result<Pairs> {
         let crops = (0..self.plan.settings.batch).into_par_iter().map(|index| {
-            let key = [self.plan.settings.seed, kind as u64, number as u64, index as u64];
+            let crop_number = number * self.plan.settings.batch + index;
+            let key = [self.plan.settings.seed, kind as u64, crop_number as u64];
             crop(index, &mut Rng::with_seed(xxhash_rust::xxh3::xxh3_64(bytemuck::bytes_of(&key))))
         });
         let crops = crops.collect::<Result<Vec<_>>>()?;

@@ -76,7 +76,7 @@ pub(super) fn spoil(mut values: Vec<f32>, shape: Shape, random: &mut Rng) -> Res
     if random.f32() >= 0.35 {
         return Ok(levels);
     }
-    let (layout, mut file) = (Layout { shape, depth: Depth::U8 }, Vec::new());
+    let (layout, mut file) = (Layout { shape, depth: Depth::U8 }, std::io::Cursor::new(Vec::new()));
     encode(layout, &levels, Metadata::default(), Format::Jpeg, random.u8(50..=95), &mut file)?;
-    Ok(decode(&file, &|_| Ok(()))?.0.bytes)
+    Ok(decode(file.get_ref(), &|_| Ok(()))?.0.bytes)
 }

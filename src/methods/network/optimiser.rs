@@ -9,20 +9,16 @@ use crate::methods::Checkpoint;
 use crate::stage::Matrices;
 
 /// The rates at their peak, in a run of [`USUAL_STEPS`].
-const MUON_RATE: f32 = 0.02;
-const ADAM_RATE: f32 = 0.003;
+const MUON_RATE: f32 = 0.015;
+const ADAM_RATE: f32 = 0.002;
 const USUAL_STEPS: f64 = 2000.0;
 
 /// The share of the matrices that a step takes away, for each unit of Muon's rate.
-const DECAY: f32 = 0.02;
+const DECAY: f32 = 0.05;
 
 const WARM_UP: f64 = 50.0;
 const MOMENTUM: f32 = 0.9;
 const SECOND_MOMENTUM: f32 = 0.99;
-
-fn knob(name: &str, usual: f32) -> f32 {
-    std::env::var(name).map_or(usual, |v| v.parse().unwrap())
-}
 
 /// Takes the step after `state.step`. The gradient is in the order of `Net::tensors`.
 pub(super) fn update(settings: &Network, gradient: &[Matrices], state: &mut Checkpoint) {
@@ -33,7 +29,6 @@ pub(super) fn update(settings: &Network, gradient: &[Matrices], state: &mut Chec
     let rate = (settings.rate * schedule) as f32;
     let [first_bias, second_bias] =
         [MOMENTUM, SECOND_MOMENTUM].map(|momentum| 1.0 - momentum.powf(step as f32 + 1.0));
-    let (decay, adam) = (knob("DECAY", DECAY), knob("ADAM", ADAM_RATE));
 
     let Checkpoint { weights, moments: [first, second], .. } = state;
     let mut rest = [weights, first, second].map(|values| &mut values[..]);
@@ -56,15 +51,15 @@ pub(super) fn update(settings: &Network, gradient: &[Matrices], state: &mut Chec
             let direction =
                 orthogonalised(DMatrix::from_vec(outputs, slopes.len() / outputs, ahead.collect()));
             for (weight, direction) in weights.iter_mut().zip(direction.as_slice()) {
-                *weight -= rate * MUON_RATE * (direction + decay * *weight);
+                *weight -= rate * MUON_RATE * (direction + DECAY * *weight);
             }
         } else {
             for (((weight, mean), square), slope) in
                 weights.iter_mut().zip(&*first).zip(second).zip(slopes)
             {
                 *square += (1.0 - SECOND_MOMENTUM) * (slope * slope - *square);
-                *weight -=
-                    rate * adam * (mean / first_bias) / ((*square / second_bias).sqrt() + 1e-8);
+                *weight -= rate * ADAM_RATE * (mean / first_bias)
+                    / ((*square / second_bias).sqrt() + 1e-8);
             }
         }
         // What dwindles would end as subnormal numbers, which many processors are slow on.

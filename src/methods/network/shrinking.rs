@@ -8,6 +8,9 @@ use crate::picture::{Level, Shape, Taps};
 /// Pairs that are enough to fit.
 const MOST_PAIRS: usize = 128;
 
+/// Rounds of fitting both axes.
+const ROUNDS: usize = 5;
+
 /// The mean squared miss, in 8-bit levels, up to which a fit is used. Rounding alone gives 1/12.
 const TOLERANCE: f32 = 0.5;
 
@@ -18,7 +21,7 @@ pub(super) fn learn(pairs: &[[&[u8]; 2]], small: Shape, scale: usize) -> Option<
     let (judges, teachers) = pairs.split_at(pairs.len().div_ceil(4));
     let floats = |levels: &[u8]| levels.iter().map(|level| level.value()).collect::<Vec<_>>();
     let (mut taps, [width, height]) = (degrade::bicubic(small, scale), small.size());
-    for axis in [0, 1, 0, 1] {
+    for axis in [0, 1].repeat(ROUNDS) {
         // Each pair with the other axis shrunk, turned so that this one runs down.
         let halfway = teachers.iter().map(|pair| match (axis, pair.map(floats)) {
             (0, [source, target]) => {

@@ -1,10 +1,11 @@
 //! A picture's channels, as tiles of 4x4 pixels in blocks. A *field* holds all groups of channels
 //! of one block after another, and is zero outside the picture.
 
-use pulp::Simd;
+use pulp::{Arch, Simd};
 
 use super::products::{Group, SITES, Slab, vectors};
 use super::winograd::{self, PIXELS, POINTS, SIDE};
+use crate::backend::cpu::simd::vectorised;
 use crate::picture::Shape;
 
 pub(super) type Pixels = Slab<PIXELS>;
@@ -60,7 +61,6 @@ impl Tiling {
     }
 
     /// Zeroes what lies outside the picture.
-    #[inline(always)]
     pub fn trim(self, block: usize, slabs: &mut [Pixels]) {
         for site in 0..SITES {
             let Tile { width, height, .. } = self.tile(block, site);
@@ -75,29 +75,34 @@ impl Tiling {
     }
 
     /// Transforms each tile of a block, with the pixels around it.
+    pub fn spread(self, arch: Arch, field: &[Pixels], block: usize, to: &mut [Points]) {
+        vectorised!(arch, |simd| self.spread_with(simd, field, block, to));
+    }
+
     #[inline(always)]
-    pub fn spread<S: Simd>(self, simd: S, field: &[Pixels], block: usize, to: &mut [Points]) {
+    fn spread_with<S: Simd>(self, simd: S, field: &[Pixels], block: usize, to: &mut [Points]) {
         let groups = to.len();
         for site in 0..SITES {
             let index = block * SITES + site;
             let (column, row) = (index % self.across, index / self.across);
-            for (group, points) in to.iter_mut().enumerate() {
-                let mut around = [(&OUTSIDE, 0); 9];
-                for (place, tile) in around.iter_mut().enumerate() {
-                    let (x, y) =
-                        ((column + place % 3).wrapping_sub(1), (row + place / 3).wrapping_sub(1));
-                    if x < self.across && y < self.down {
-                        let index = y * self.across + x;
-                        *tile = (&field[index / SITES * groups + group], index);
-                    }
+            let mut around = [(&[][..], 0); 9];
+            for (place, tile) in around.iter_mut().enumerate() {
+                let (x, y) =
+                    ((column + place % 3).wrapping_sub(1), (row + place / 3).wrapping_sub(1));
+                if x < self.across && y < self.down {
+                    let index = y * self.across + x;
+                    *tile = (&field[index / SITES * groups..], index % SITES);
                 }
+            }
+            for (group, points) in to.iter_mut().enumerate() {
                 for vector in 0..vectors::<S>() {
                     winograd::spread(
                         simd,
                         #[inline(always)]
                         |y, x| {
                             let (x, y) = (x + SIDE - 1, y + SIDE - 1);
-                            let (slab, index) = around[y / SIDE * 3 + x / SIDE];
+                            let (slabs, index) = around[y / SIDE * 3 + x / SIDE];
+                            let slab = slabs.get(group).unwrap_or(&OUTSIDE);
                             slab[y % SIDE * SIDE + x % SIDE][index % SITES].get::<S>(vector)
                         },
                         #[inline(always)]
@@ -154,20 +159,19 @@ pub(super) fn collect_back<S: Simd>(simd: S, from: &[Pixels], to: &mut [Points])
 
 /// `to += from + biases`. Without `from`, it adds the biases alone.
 #[inline(always)]
-pub(super) fn add(from: &[Pixels], biases: &[Group], to: &mut [Pixels]) {
+pub(super) fn add<S: Simd>(simd: S, from: &[Pixels], biases: &[Group], to: &mut [Pixels]) {
     for (group, (to, bias)) in to.iter_mut().zip(biases).enumerate() {
         for (to, from) in
             to.as_flattened_mut().iter_mut().zip(from.get(group).unwrap_or(&OUTSIDE).as_flattened())
         {
             let mut sum = *bias;
-            sum.add(from);
-            to.add(&sum);
+            sum.add(simd, from);
+            to.add(simd, &sum);
         }
     }
 }
 
 /// The first `len` items of a buffer, which is replaced if it is too small. They hold leftovers.
-#[inline(always)]
 pub(super) fn room<T: bytemuck::Zeroable>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
     if buffer.len() < len {
         *buffer = bytemuck::zeroed_vec(len);

@@ -10,7 +10,7 @@ use super::field::{Pixels, Points, Tiling, add, collect_back, room};
 use super::layer::Packed;
 use super::products::{Group, Outer, Square, multiply, vectors};
 use super::winograd::{self, PIXELS, POINTS};
-use super::{NetProgram, Scratch, residual};
+use super::{NetProgram, Scratch, residual, unscaled};
 use crate::backend::cpu::simd::vectorised;
 use crate::backend::layers::{self, GROUP, Layer};
 use crate::backend::{ERROR_FLOOR, Gradient};
@@ -36,7 +36,7 @@ pub struct Workspace {
 #[derive(Default)]
 struct Tape {
     scratch: Scratch,
-    /// The input of each layer. The first is the windows, and is filled last.
+    /// The input of each layer after the first, which reads the scratch's windows.
     inputs: Vec<Vec<Pixels>>,
     /// The gradients of the detail, of a block's output, and of its hidden channels.
     slopes: [Vec<Pixels>; 3],
@@ -53,9 +53,10 @@ impl Workspace {
         let layers: Vec<_> = net.layers().map(Layer::new).collect();
         self.program.pack(arch, net, &layers);
         self.back.resize_with(layers.len(), Packed::default);
-        self.back.par_iter_mut().zip(&layers).for_each(|(packed, layer)| {
-            vectorised!(arch, |simd| packed.pack(simd, &layer.transposed()))
-        });
+        self.back
+            .par_iter_mut()
+            .zip(&layers)
+            .for_each(|(packed, layer)| packed.pack(arch, &layer.transposed()));
 
         let offsets: Vec<_> = layers::offsets(net).iter().map(|offset| offset / GROUP).collect();
         let (tiling, mut gradients) =
@@ -76,11 +77,10 @@ impl Workspace {
         let (total, others) = gradients.split_at_mut(1);
         const PART: usize = 512;
         total[0].par_chunks_mut(PART).enumerate().for_each(|(part, total)| {
-            vectorised!(arch, |_simd| for other in &*others {
-                total
-                    .iter_mut()
-                    .zip(&other[part * PART..])
-                    .for_each(|(total, other)| total.add(other));
+            vectorised!(arch, |simd| for other in &*others {
+                for (total, other) in total.iter_mut().zip(&other[part * PART..]) {
+                    total.add(simd, other);
+                }
             })
         });
         let tensors = layers::unpadded(net, bytemuck::cast_slice(&total[0]));
@@ -97,40 +97,41 @@ impl Workspace {
         tape: &mut Tape,
     ) -> f32 {
         let (program, Tape { scratch, inputs, slopes: [slopes, ..], .. }) = (&self.program, tape);
-        inputs.resize_with(program.layers.len(), Vec::new);
-        for (input, layer) in inputs.iter_mut().zip(&program.layers) {
-            room(input, tiling.blocks() * layer.inputs);
+        inputs.resize_with(program.layers.len() - 1, Vec::new);
+        for input in &mut *inputs {
+            room(input, tiling.blocks() * program.groups());
         }
-        vectorised!(arch, |simd| program.embed(simd, tiling, source, scratch, &mut inputs[1]));
+        vectorised!(arch, |_simd| scratch.input.load(tiling, source));
+        program.embed(arch, tiling, scratch, &mut inputs[0]);
         for (index, layers) in program.blocks().iter().enumerate() {
-            let [from, hidden, to, ..] = &mut inputs[1 + 2 * index..] else { break };
-            vectorised!(arch, |simd| residual(simd, layers, tiling, from, scratch, hidden, to));
+            let [from, hidden, to, ..] = &mut inputs[2 * index..] else { break };
+            residual(arch, layers, tiling, from, scratch, hidden, to);
         }
 
         let (field, scale, groups) =
             (&inputs[inputs.len() - 1], program.scale, program.bicubic.outputs);
         let (slopes, mut squares) = (room(slopes, tiling.blocks() * groups), 0.0);
-        vectorised!(
-            arch,
-            |simd| for (block, slopes) in slopes.chunks_exact_mut(groups).enumerate() {
-                program.enlarge(simd, (tiling, field, block), scratch);
+        // Where each channel's new pixel lies in the target, from the first.
+        let places = (0..scale * scale)
+            .map(|channel| channel / scale * scale * tiling.width + channel % scale);
+        let places: Vec<_> = places.collect();
+        for (block, slopes) in slopes.chunks_exact_mut(groups).enumerate() {
+            program.enlarge(arch, (tiling, field, block), scratch);
+            for ((slopes, values), places) in
+                slopes.iter_mut().zip(&scratch.enlarged).zip(places.chunks(GROUP))
+            {
                 tiling.for_pixels(block, |site, pixel, x, y| {
+                    let levels = &target[(y * scale * tiling.width + x) * scale..];
                     let (share, mut own) = (scratch.input.share(x, y), 0.0);
-                    for row in 0..scale {
-                        let levels =
-                            &target[((y * scale + row) * tiling.width + x) * scale..][..scale];
-                        for (channel, level) in (row * scale..).zip(levels) {
-                            let value =
-                                scratch.enlarged[channel / GROUP][pixel][site].0[channel % GROUP];
-                            let error = value - level.value() * (1.0 / u8::WHITE);
-                            own += error * error;
-                            slopes[channel / GROUP][pixel][site].0[channel % GROUP] = share * error;
-                        }
+                    let channels = slopes[pixel][site].0.iter_mut().zip(&values[pixel][site].0);
+                    for ((slope, &value), &place) in channels.zip(places) {
+                        let error = unscaled(value) - levels[place].value() * (1.0 / u8::WHITE);
+                        (*slope, own) = (share * error, own + error * error);
                     }
                     squares += f64::from(own);
                 });
             }
-        );
+        }
         let (len, error) = (target.len() as f32, (squares / target.len() as f64) as f32);
         let factor = 2.0 / (GAIN * len * (error + ERROR_FLOOR));
         bytemuck::cast_slice_mut::<_, f32>(slopes).iter_mut().for_each(|slope| *slope *= factor);
@@ -146,52 +147,32 @@ impl Workspace {
         gradient: &mut [Group],
     ) {
         let Tape { scratch, inputs, slopes: [detail, slopes, hidden], sums } = tape;
-        let (groups, last) = (self.program.groups(), inputs.len() - 1);
+        let (groups, last) = (self.program.groups(), inputs.len());
         let [slopes, hidden] = [slopes, hidden].map(|field| room(field, tiling.blocks() * groups));
-        let windows = inputs[0].chunks_exact_mut(self.program.layers[0].inputs).enumerate();
-        vectorised!(arch, |_simd| for (block, windows) in windows {
-            scratch.input.windows(tiling, block, windows);
-        });
-
         slopes.fill(bytemuck::Zeroable::zeroed());
         // Layer 0 embeds; after it, odd layers are spatial and even ones pointwise.
-        for (index, (input, back)) in inputs.iter().zip(&self.back).enumerate().rev() {
-            let Scratch { points, enlarged, .. } = scratch;
+        for (index, back) in self.back.iter().enumerate().rev() {
+            let Scratch { points, enlarged, windows, .. } = scratch;
+            let input = if index == 0 { &*windows } else { &inputs[index - 1] };
             let gradient = &mut gradient[offsets[index]..offsets[index + 1]];
             if index % 2 == 1 {
                 let output = if index == last { &detail[..] } else { &*hidden };
-                vectorised!(arch, |simd| sum_spatial(
-                    simd,
-                    tiling,
-                    [input, output],
-                    points,
-                    sums,
-                    gradient
-                ));
+                sum_spatial(arch, tiling, [input, output], points, sums, gradient);
                 let own = room(enlarged, groups);
-                vectorised!(arch, |simd| for (block, slopes) in
-                    slopes.chunks_exact_mut(groups).enumerate()
-                {
-                    back.convolve(simd, (tiling, output, block), f32::MIN, points, own);
-                    add(own, &back.biases, slopes);
+                for (block, slopes) in slopes.chunks_exact_mut(groups).enumerate() {
+                    back.convolve(arch, (tiling, output, block), f32::MIN, points, own);
+                    vectorised!(arch, |simd| add(simd, own, &back.biases, slopes));
                     tiling.trim(block, slopes);
-                });
+                }
                 continue;
             }
-            vectorised!(arch, |simd| sum_pointwise(simd, tiling, [input, slopes], sums, gradient));
+            sum_pointwise(arch, tiling, [input, slopes], sums, gradient);
             if index > 0 {
                 let blocks = slopes.chunks_exact(groups).zip(input.chunks_exact(groups));
-                vectorised!(arch, |simd| for ((slopes, input), hidden) in
-                    blocks.zip(hidden.chunks_exact_mut(groups))
-                {
-                    multiply(simd, slopes, &back.weights, hidden);
-                    let inputs: &[f32] = bytemuck::cast_slice(input);
-                    for (slope, &input) in
-                        bytemuck::cast_slice_mut::<_, f32>(hidden).iter_mut().zip(inputs)
-                    {
-                        *slope = if input > 0.0 { *slope } else { 0.0 };
-                    }
-                });
+                for ((slopes, input), hidden) in blocks.zip(hidden.chunks_exact_mut(groups)) {
+                    multiply(arch, slopes, &back.weights, hidden);
+                    vectorised!(arch, |_simd| mask(input, hidden));
+                }
             }
         }
 
@@ -205,10 +186,18 @@ impl Workspace {
     }
 }
 
-/// Adds the gradient of a pointwise layer, given its input and the gradient of its output.
+/// Zeroes the slopes where the rectified values are zero.
 #[inline(always)]
-fn sum_pointwise<S: Simd>(
-    simd: S,
+fn mask(values: &[Pixels], slopes: &mut [Pixels]) {
+    let values: &[f32] = bytemuck::cast_slice(values);
+    for (slope, &value) in bytemuck::cast_slice_mut::<_, f32>(slopes).iter_mut().zip(values) {
+        *slope = if value > 0.0 { *slope } else { 0.0 };
+    }
+}
+
+/// Adds the gradient of a pointwise layer, given its input and the gradient of its output.
+fn sum_pointwise(
+    arch: Arch,
     tiling: Tiling,
     [left, right]: [&[Pixels]; 2],
     sums: &mut Vec<Square>,
@@ -218,21 +207,20 @@ fn sum_pointwise<S: Simd>(
     let sums = room(sums, outputs);
     for (left, right) in left.chunks(CHUNK * left_groups).zip(right.chunks(CHUNK * outputs)) {
         for group in 0..left_groups {
-            Outer { left, left_groups, group, right, points: 0..PIXELS, sums }.sum(simd);
-            for (output, square) in sums.iter().enumerate() {
+            Outer { left, left_groups, group, right, points: 0..PIXELS, sums }.sum(arch);
+            vectorised!(arch, |simd| for (output, square) in sums.iter().enumerate() {
                 for (input, sum) in (group * GROUP..).zip(square) {
-                    gradient[input * outputs + output].add(sum);
+                    gradient[input * outputs + output].add(simd, sum);
                 }
-            }
+            });
         }
     }
-    sum_biases(right, outputs, gradient);
+    vectorised!(arch, |simd| sum_biases(simd, right, outputs, gradient));
 }
 
 /// The same for nine taps. The outer products are summed at Winograd's points.
-#[inline(always)]
-fn sum_spatial<S: Simd>(
-    simd: S,
+fn sum_spatial(
+    arch: Arch,
     tiling: Tiling,
     [input, output]: [&[Pixels]; 2],
     points: &mut Vec<Points>,
@@ -245,47 +233,54 @@ fn sum_spatial<S: Simd>(
         let len = output.len() / outputs * left_groups;
         let (left, right) = room(points, len + output.len()).split_at_mut(len);
         for (block, left) in (chunk * CHUNK..).zip(left.chunks_exact_mut(left_groups)) {
-            tiling.spread(simd, input, block, left);
+            tiling.spread(arch, input, block, left);
         }
-        collect_back(simd, output, right);
+        vectorised!(arch, |simd| collect_back(simd, output, right));
         for group in 0..left_groups {
             for (point, sums) in sums.chunks_exact_mut(outputs).enumerate() {
-                Outer { left, left_groups, group, right, points: point..point + 1, sums }.sum(simd);
+                Outer { left, left_groups, group, right, points: point..point + 1, sums }.sum(arch);
             }
-            for output in 0..outputs {
-                for index in 0..GROUP * vectors::<S>() {
-                    let input = index / vectors::<S>();
-                    winograd::filter_back(
-                        simd,
-                        #[inline(always)]
-                        |y, x| sums[(6 * y + x) * outputs + output][input].get::<S>(index),
-                        #[inline(always)]
-                        |y, x, sum| {
-                            let total = &mut gradient
-                                [(3 * y + x) * pitch + (group * GROUP + input) * outputs + output];
-                            total.set::<S>(index, simd.add_f32s(total.get::<S>(index), sum));
-                        },
-                    );
-                }
-            }
+            let gradient = &mut gradient[group * GROUP * outputs..];
+            vectorised!(arch, |simd| add_taps(simd, sums, pitch, gradient));
         }
     }
-    sum_biases(output, outputs, gradient);
+    vectorised!(arch, |simd| sum_biases(simd, output, outputs, gradient));
+}
+
+/// Takes one group of inputs' sums from points to taps, which lie `pitch` apart in the gradient.
+#[inline(always)]
+fn add_taps<S: Simd>(simd: S, sums: &[Square], pitch: usize, gradient: &mut [Group]) {
+    let outputs = sums.len() / POINTS;
+    for output in 0..outputs {
+        for index in 0..GROUP * vectors::<S>() {
+            let input = index / vectors::<S>();
+            winograd::filter_back(
+                simd,
+                #[inline(always)]
+                |y, x| sums[(6 * y + x) * outputs + output][input].get::<S>(index),
+                #[inline(always)]
+                |y, x, sum| {
+                    let total = &mut gradient[(3 * y + x) * pitch + input * outputs + output];
+                    total.set::<S>(index, simd.add_f32s(total.get::<S>(index), sum));
+                },
+            );
+        }
+    }
 }
 
 #[inline(always)]
-fn sum_biases(slopes: &[Pixels], groups: usize, gradient: &mut [Group]) {
+fn sum_biases<S: Simd>(simd: S, slopes: &[Pixels], groups: usize, gradient: &mut [Group]) {
     let first = gradient.len() - groups;
     for (index, slab) in slopes.iter().enumerate() {
         // A sum for each site keeps the additions independent.
         let mut sums = slab[0];
         for sites in &slab[1..] {
             for (sum, site) in sums.iter_mut().zip(sites) {
-                sum.add(site);
+                sum.add(simd, site);
             }
         }
         for sum in &sums {
-            gradient[first + index % groups].add(sum);
+            gradient[first + index % groups].add(simd, sum);
         }
     }
 }

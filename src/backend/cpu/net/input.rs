@@ -1,7 +1,7 @@
 //! A picture as a network reads it: each pixel's window, and how far that is from flat.
 
 use super::field::{Pixels, Tiling};
-use crate::backend::layers::{GROUP, WINDOW_CHANNELS};
+use crate::backend::layers::GROUP;
 use crate::picture::Level;
 use crate::stage::{ACTIVITY, GAIN, WINDOW};
 
@@ -50,7 +50,6 @@ impl Input {
     }
 
     /// Writes the windows of a block's part of the picture.
-    #[inline(always)]
     pub fn windows(&self, tiling: Tiling, block: usize, to: &mut [Pixels]) {
         tiling.for_pixels(
             block,
@@ -58,10 +57,11 @@ impl Input {
             |site, pixel, x, y| {
                 for row in 0..WINDOW {
                     let levels = &self.levels[(y + row) * self.pitch + x..][..WINDOW];
-                    for (channel, &level) in (row * WINDOW..).zip(levels) {
-                        to[..WINDOW_CHANNELS / GROUP][channel / GROUP][pixel][site].0
-                            [channel % GROUP] = level;
-                    }
+                    // A row may end in the next group.
+                    let (group, first) = (row * WINDOW / GROUP, row * WINDOW % GROUP);
+                    let (own, rest) = levels.split_at(WINDOW.min(GROUP - first));
+                    to[group][pixel][site].0[first..][..own.len()].copy_from_slice(own);
+                    to[1][pixel][site].0[..rest.len()].copy_from_slice(rest);
                 }
             },
         );

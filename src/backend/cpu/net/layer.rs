@@ -1,10 +1,11 @@
 //! One convolution, with its weights packed, on one block.
 
-use pulp::Simd;
+use pulp::{Arch, Simd};
 
 use super::field::{Pixels, Points, Tiling, collect, room};
 use super::products::{Group, Square, multiply, vectors};
 use super::winograd::{self, POINTS};
+use crate::backend::cpu::simd::vectorised;
 use crate::backend::layers::{GROUP, Layer, Sizes};
 
 #[derive(Default)]
@@ -19,8 +20,12 @@ pub(super) struct Packed {
 
 impl Packed {
     /// Takes new weights, in the room of the old.
+    pub fn pack(&mut self, arch: Arch, layer: &Layer) {
+        vectorised!(arch, |simd| self.pack_with(simd, layer));
+    }
+
     #[inline(always)]
-    pub fn pack<S: Simd>(&mut self, simd: S, Layer { sizes, values }: &Layer) {
+    fn pack_with<S: Simd>(&mut self, simd: S, Layer { sizes, values }: &Layer) {
         let Sizes { taps, inputs, outputs } = *sizes;
         let groups = values.as_chunks::<GROUP>().0;
         (self.inputs, self.outputs) = (inputs / GROUP, outputs / GROUP);
@@ -51,18 +56,17 @@ impl Packed {
     }
 
     /// Convolves one block of a field with nine taps, and raises the results to `floor`.
-    #[inline(always)]
-    pub fn convolve<S: Simd>(
+    pub fn convolve(
         &self,
-        simd: S,
+        arch: Arch,
         (tiling, field, block): (Tiling, &[Pixels], usize),
         floor: f32,
         points: &mut Vec<Points>,
         to: &mut [Pixels],
     ) {
         let (spread, products) = room(points, self.inputs + self.outputs).split_at_mut(self.inputs);
-        tiling.spread(simd, field, block, spread);
-        multiply(simd, spread, &self.weights, products);
-        collect(simd, products, &self.biases, floor, to);
+        tiling.spread(arch, field, block, spread);
+        multiply(arch, spread, &self.weights, products);
+        vectorised!(arch, |simd| collect(simd, products, &self.biases, floor, to));
     }
 }

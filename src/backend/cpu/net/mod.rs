@@ -17,12 +17,13 @@ use self::field::{Pixels, Points, Tiling, add, room};
 pub use self::gradient::Workspace;
 use self::input::Input;
 use self::layer::Packed;
-use self::products::{Group, multiply};
+use self::products::{Group, SITES, multiply, vectors};
+use self::winograd::PIXELS;
 use super::simd::vectorised;
 use crate::backend::layers::{self, GROUP, Layer};
 use crate::lock;
 use crate::picture::{Level, Shape};
-use crate::stage::{GAIN, Net};
+use crate::stage::{GAIN, MAX_NET_SCALE, Net};
 
 #[derive(Default)]
 pub struct NetProgram {
@@ -40,7 +41,7 @@ pub struct NetProgram {
 struct Scratch {
     input: Input,
     points: Vec<Points>,
-    /// Of one block. Their padding stays zero.
+    /// A field, but for leftovers outside the picture.
     windows: Vec<Pixels>,
     /// One block's bicubic enlargement, and its detail.
     enlarged: Vec<Pixels>,
@@ -55,10 +56,9 @@ impl NetProgram {
 
     fn pack(&mut self, arch: Arch, net: &Net, layers: &[Layer]) {
         self.layers.resize_with(layers.len(), Packed::default);
-        let packed = self.layers.par_iter_mut().zip(layers);
-        packed.for_each(|(packed, layer)| vectorised!(arch, |simd| packed.pack(simd, layer)));
+        self.layers.par_iter_mut().zip(layers).for_each(|(packed, layer)| packed.pack(arch, layer));
         self.scale = net.enlarge.scale;
-        self.bicubic.pack(pulp::Scalar::new(), &Layer::bicubic(self.scale));
+        self.bicubic.pack(arch, &Layer::bicubic(self.scale));
         self.positions = bytemuck::pod_collect_to_vec(&layers::positions(net));
     }
 
@@ -86,100 +86,102 @@ impl NetProgram {
             let len = tiling.blocks() * groups;
             let (mut field, rest) = room(&mut fields, 2 * len + groups).split_at_mut(len);
             let (mut next, hidden) = rest.split_at_mut(len);
-            vectorised!(arch, |simd| self.embed(simd, tiling, input, &mut scratch, field));
+            vectorised!(arch, |_simd| scratch.input.load(tiling, input));
+            self.embed(arch, tiling, &mut scratch, field);
             for layers in self.blocks() {
-                vectorised!(arch, |simd| residual(
-                    simd,
-                    layers,
-                    tiling,
-                    field,
-                    &mut scratch,
-                    hidden,
-                    next
-                ));
+                residual(arch, layers, tiling, field, &mut scratch, hidden, next);
                 std::mem::swap(&mut field, &mut next);
             }
-            vectorised!(arch, |simd| for block in 0..tiling.blocks() {
-                let values = self.enlarge(simd, (tiling, field, block), &mut scratch);
+            let levels = &mut vec![T::zeroed(); self.bicubic.outputs * PIXELS * SITES * GROUP];
+            for block in 0..tiling.blocks() {
+                let values = self.enlarge(arch, (tiling, field, block), &mut scratch);
+                vectorised!(arch, |_simd| round(values, levels));
                 // With a known scale, each row of new pixels is one move.
                 match self.scale {
-                    4 => store(tiling, block, 4, values, output),
-                    2 => store(tiling, block, 2, values, output),
-                    scale => store(tiling, block, scale, values, output),
+                    4 => store(tiling, block, 4, levels, output),
+                    2 => store(tiling, block, 2, levels, output),
+                    scale => store(tiling, block, scale, levels, output),
                 }
-            });
+            }
             lock(&self.spare).push((scratch, fields));
         });
     }
 
-    #[inline(always)]
-    fn embed<S: Simd, T: Level>(
-        &self,
-        simd: S,
-        tiling: Tiling,
-        picture: &[T],
-        scratch: &mut Scratch,
-        field: &mut [Pixels],
-    ) {
-        let (layer, input) = (&self.layers[0], &mut scratch.input);
-        let windows = room(&mut scratch.windows, layer.inputs);
-        input.load(tiling, picture);
-        for (block, slabs) in field.chunks_exact_mut(layer.outputs).enumerate() {
-            input.windows(tiling, block, windows);
-            multiply(simd, windows, &layer.weights, slabs);
-            add(&[], &layer.biases, slabs);
+    /// From the scratch's input to its windows and the first field.
+    fn embed(&self, arch: Arch, tiling: Tiling, scratch: &mut Scratch, field: &mut [Pixels]) {
+        let layer = &self.layers[0];
+        let windows = room(&mut scratch.windows, tiling.blocks() * layer.inputs);
+        let blocks =
+            windows.chunks_exact_mut(layer.inputs).zip(field.chunks_exact_mut(layer.outputs));
+        for (block, (windows, slabs)) in blocks.enumerate() {
+            scratch.input.windows(tiling, block, windows);
+            multiply(arch, windows, &layer.weights, slabs);
+            vectorised!(arch, |simd| add(simd, &[], &layer.biases, slabs));
             if !self.positions.is_empty() {
-                tiling.for_pixels(
-                    block,
-                    #[inline(always)]
-                    |site, pixel, x, y| {
-                        let biases = &self.positions[(y * tiling.width + x) * layer.outputs..];
-                        for (slab, biases) in slabs.iter_mut().zip(biases) {
-                            slab[pixel][site].add(biases);
-                        }
-                    },
-                );
+                vectorised!(arch, |simd| self.add_positions(simd, tiling, block, slabs));
             }
             tiling.trim(block, slabs);
         }
     }
 
-    /// The new pixels of one block, from 0 to 1, as channels.
     #[inline(always)]
-    fn enlarge<'a, S: Simd>(
+    fn add_positions<S: Simd>(&self, simd: S, tiling: Tiling, block: usize, slabs: &mut [Pixels]) {
+        tiling.for_pixels(
+            block,
+            #[inline(always)]
+            |site, pixel, x, y| {
+                let biases = &self.positions[(y * tiling.width + x) * slabs.len()..];
+                for (slab, biases) in slabs.iter_mut().zip(biases) {
+                    slab[pixel][site].add(simd, biases);
+                }
+            },
+        );
+    }
+
+    /// The new pixels of one block, as channels on the network's scale.
+    fn enlarge<'a>(
         &self,
-        simd: S,
+        arch: Arch,
         source: (Tiling, &[Pixels], usize),
         scratch: &'a mut Scratch,
     ) -> &'a [Pixels] {
         let Scratch { input, points, windows, enlarged } = scratch;
         let (layer, (tiling, _, block)) = (&self.layers[self.layers.len() - 1], source);
         let (values, detail) = room(enlarged, 2 * layer.outputs).split_at_mut(layer.outputs);
-        input.windows(tiling, block, windows);
-        multiply(simd, windows, &self.bicubic.weights, values);
-        layer.convolve(simd, source, f32::MIN, points, detail);
-        tiling.for_pixels(
-            block,
-            #[inline(always)]
-            |site, pixel, x, y| {
-                let share = input.share(x, y);
-                for (values, detail) in values.iter_mut().zip(&*detail) {
-                    let (mut own, detail) = (values[pixel][site], detail[pixel][site]);
-                    for (value, detail) in own.0.iter_mut().zip(detail.0) {
-                        *value = (*value + share * detail) * (1.0 / GAIN) + 0.5;
-                    }
-                    values[pixel][site] = own;
-                }
-            },
-        );
+        let windows = &windows[block * self.bicubic.inputs..][..self.bicubic.inputs];
+        multiply(arch, windows, &self.bicubic.weights, values);
+        layer.convolve(arch, source, f32::MIN, points, detail);
+        for (values, detail) in values.iter_mut().zip(&*detail) {
+            vectorised!(arch, |simd| add_detail(simd, (tiling, block), input, detail, values));
+        }
         values
     }
 }
 
-/// One residual block, from field to field. `hidden` is a field too, or else room for one block.
 #[inline(always)]
-fn residual<S: Simd>(
+fn add_detail<S: Simd>(
     simd: S,
+    (tiling, block): (Tiling, usize),
+    input: &Input,
+    detail: &Pixels,
+    values: &mut Pixels,
+) {
+    tiling.for_pixels(
+        block,
+        #[inline(always)]
+        |site, pixel, x, y| {
+            let (share, values) = (simd.splat_f32s(input.share(x, y)), &mut values[pixel][site]);
+            for index in 0..vectors::<S>() {
+                let detail = detail[pixel][site].get::<S>(index);
+                values.set::<S>(index, simd.mul_add_e_f32s(share, detail, values.get::<S>(index)));
+            }
+        },
+    );
+}
+
+/// One residual block, from field to field. `hidden` is a field too, or else room for one block.
+fn residual(
+    arch: Arch,
     [spatial, pointwise]: &[Packed; 2],
     tiling: Tiling,
     from: &[Pixels],
@@ -190,35 +192,41 @@ fn residual<S: Simd>(
     let (groups, room) = (spatial.outputs, hidden.len());
     for (block, slabs) in to.chunks_exact_mut(groups).enumerate() {
         let hidden = &mut hidden[block * groups % room..][..groups];
-        spatial.convolve(simd, (tiling, from, block), 0.0, &mut scratch.points, hidden);
-        multiply(simd, hidden, &pointwise.weights, slabs);
-        add(&from[block * groups..], &pointwise.biases, slabs);
+        spatial.convolve(arch, (tiling, from, block), 0.0, &mut scratch.points, hidden);
+        multiply(arch, hidden, &pointwise.weights, slabs);
+        vectorised!(arch, |simd| add(simd, &from[block * groups..], &pointwise.biases, slabs));
         tiling.trim(block, slabs);
     }
 }
 
-/// Rounds a block's new pixels, and puts them in their places.
+/// From the network's scale to that of 0 to 1.
 #[inline(always)]
-fn store<T: Level>(
-    tiling: Tiling,
-    block: usize,
-    scale: usize,
-    values: &[Pixels],
-    picture: &mut [T],
-) {
-    let mut levels = [[T::zeroed(); GROUP]; crate::stage::MAX_NET_SCALE.pow(2) / GROUP];
+fn unscaled(value: f32) -> f32 {
+    value * (1.0 / GAIN) + 0.5
+}
+
+#[inline(always)]
+fn round<T: Level>(values: &[Pixels], levels: &mut [T]) {
+    for (level, &value) in levels.iter_mut().zip(bytemuck::cast_slice::<_, f32>(values)) {
+        *level = T::nearest(unscaled(value) * T::WHITE);
+    }
+}
+
+/// Puts a block's new pixels in their places.
+#[inline(always)]
+fn store<T: Level>(tiling: Tiling, block: usize, scale: usize, levels: &[T], picture: &mut [T]) {
+    let (groups, mut own) =
+        (levels.as_chunks::<GROUP>().0, [[T::zeroed(); GROUP]; MAX_NET_SCALE.pow(2) / GROUP]);
     tiling.for_pixels(
         block,
         #[inline(always)]
         |site, pixel, x, y| {
-            for (levels, values) in levels.iter_mut().zip(values) {
-                for (level, value) in levels.iter_mut().zip(values[pixel][site].0) {
-                    *level = T::nearest(value * T::WHITE);
-                }
+            for group in 0..(scale * scale).div_ceil(GROUP) {
+                own[group] = groups[(group * PIXELS + pixel) * SITES + site];
             }
             for row in 0..scale {
                 picture[((y * scale + row) * tiling.width + x) * scale..][..scale]
-                    .copy_from_slice(&levels.as_flattened()[row * scale..][..scale]);
+                    .copy_from_slice(&own.as_flattened()[row * scale..][..scale]);
             }
         },
     );

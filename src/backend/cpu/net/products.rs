@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use pulp::Simd;
+use pulp::{Arch, Simd};
 
-use crate::backend::cpu::simd::add_outer;
+use crate::backend::cpu::simd::{add_outer, vectorised};
 use crate::backend::layers::GROUP;
 
 /// The tiles in a block, which are worked on together.
@@ -31,10 +31,11 @@ impl Group {
         S::as_mut_simd_f32s(&mut self.0).0[index % vectors::<S>()] = vector;
     }
 
+    /// Left to itself, a compiler vectorises across a loop of these, with gathers.
     #[inline(always)]
-    pub fn add(&mut self, other: &Self) {
-        for channel in 0..GROUP {
-            self.0[channel] += other.0[channel];
+    pub fn add<S: Simd>(&mut self, simd: S, other: &Self) {
+        for index in 0..vectors::<S>() {
+            self.set::<S>(index, simd.add_f32s(self.get::<S>(index), other.get::<S>(index)));
         }
     }
 }
@@ -78,18 +79,17 @@ trait Product {
 
 /// `to = from * weights` at each point. The weights are `[point][to][from]`, or `[to][from]` if all
 /// points share them.
-#[inline(always)]
-pub(super) fn multiply<S: Simd, const POINTS: usize>(
-    simd: S,
+pub(super) fn multiply<const POINTS: usize>(
+    arch: Arch,
     from: &[Slab<POINTS>],
     weights: &[Square],
     to: &mut [Slab<POINTS>],
 ) {
     let (groups, len) = (to.len(), from.len() * to.len());
     let pitch = if weights.len() == len { 0 } else { len };
-    for point in 0..POINTS {
+    vectorised!(arch, |simd| for point in 0..POINTS {
         Multiply { from, weights: &weights[point * pitch..], to, point }.all(simd, SITES, groups);
-    }
+    });
 }
 
 struct Multiply<'a, const POINTS: usize> {
@@ -120,10 +120,10 @@ impl<const POINTS: usize> Product for Multiply<'_, POINTS> {
                 for (value, site) in values.iter_mut().zip(sites) {
                     *value = site.0[channel];
                 }
-                for (index, (weights, square)) in weights.iter_mut().zip(squares).enumerate() {
+                for (index, (weights, square)) in weights.iter_mut().zip(&squares).enumerate() {
                     *weights = square[channel].get::<S>(column + index);
                 }
-                add_outer(simd, &mut sums, &values, weights);
+                add_outer(simd, &mut sums, &values, &weights);
             }
         }
         for index in 0..WIDE {
@@ -148,10 +148,9 @@ pub(super) struct Outer<'a, const POINTS: usize> {
 }
 
 impl<const POINTS: usize> Outer<'_, POINTS> {
-    #[inline(always)]
-    pub fn sum<S: Simd>(mut self, simd: S) {
+    pub fn sum(mut self, arch: Arch) {
         let groups = self.sums.len();
-        self.all(simd, GROUP, groups);
+        vectorised!(arch, |simd| self.all(simd, GROUP, groups));
     }
 }
 
@@ -176,7 +175,7 @@ impl<const POINTS: usize> Product for Outer<'_, POINTS> {
                     for (index, values) in values.iter_mut().enumerate() {
                         *values = rights[index][point][site].get::<S>(column + index);
                     }
-                    add_outer(simd, &mut sums, &channels.0.as_chunks().0[row / TALL], values);
+                    add_outer(simd, &mut sums, &channels.0.as_chunks().0[row / TALL], &values);
                 }
             }
             (left, right) = (left + self.left_groups, right + self.sums.len());
