@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from compare import COUPLET, row
+from compare import COUPLET, Command, row
 from numpy.typing import NDArray
 from peers.span_ncnn import Span
 from PIL import Image, ImageDraw, ImageFont
@@ -66,15 +66,15 @@ def drawn(text: bool) -> Iterator[Levels]:
         page = Image.new("L", (512, 512), paper)
         pen = ImageDraw.Draw(page)
         for top in range(0, 512, size + size // 4):
-            box = sorted(random.integers(0, 512, 2).tolist()), random.integers(0, 256, 2).tolist()
-            (left, right), (y, height) = box
+            x, y, width, height = random.integers(0, 300, 4).tolist()
+            box, ink = (x, y, x + width, y + height), 255 - paper
             if text:
                 letters = "".join(random.choice(list("etaoin shrdlu CMFWY 0123,."), 90))
-                pen.text((4, top), letters, 255 - paper, ImageFont.load_default(size))
+                pen.text((4, top), letters, ink, ImageFont.load_default(size))
+            elif random.random() < 0.5:
+                pen.line(box, ink, size // 10)
             else:
-                shape = (pen.line, pen.ellipse, pen.rectangle)[top % 3]
-                colour = {"fill" if top % 3 == 0 else "outline": 255 - paper}
-                shape((left, y, right, y + height), width=size // 10, **colour)  # type: ignore[operator]
+                pen.ellipse(box, outline=ink, width=size // 10)
         yield np.asarray(page)
 
 
@@ -103,7 +103,7 @@ def psnr(model: str, pairs: list[Pair]) -> str:
         for index, (source, target) in enumerate(pairs):
             Image.fromarray(source).save(small / f"{index}.pgm")
             Image.fromarray(target).save(large / f"{index}.pgm")
-        flags = ["--source", small, "--target", large, "--model", model, "--json"]
+        flags: Command = ["--source", small, "--target", large, "--model", model, "--json"]
         done = subprocess.run([COUPLET, "eval", *flags, "--device", "cpu"], capture_output=True)
     report = json.loads(done.stdout)
     if "takes aligned pictures" in report.get("error", {}).get("cause", ""):

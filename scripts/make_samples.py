@@ -59,16 +59,17 @@ def main() -> None:
     }
     samples = ROOT / "assets/samples"
     with tempfile.TemporaryDirectory() as scratch:
-        truth, small, bicubic, csl = (Path(scratch, name) for name in ["t", "s", "b", "c"])
+        truth, small = Path(scratch, "truth"), Path(scratch, "small")
         truth.mkdir()
         for name, face in faces.items():
             face.save(truth / name)
         couplet("render", "low-res", truth, "-o", small)
         for name in faces:
             Image.open(small / name).save(samples / name, optimize=True)
-        couplet("apply", samples, "--model", "bicubic", "-o", bicubic)
-        couplet("apply", samples, "--model", "csl", "-o", csl)
-        columns = {"24x30 input": samples, "bicubic": bicubic, "Couplet": csl}
+        columns = {"24x30 input": samples}
+        for label, model in [("bicubic", "bicubic"), ("Couplet", "photo")]:
+            columns[label] = Path(scratch, model)
+            couplet("apply", samples, "--model", model, "-o", columns[label])
         sheet(columns, list(faces)).save(ROOT / "docs/before-after.png", optimize=True)
 
 

@@ -20,9 +20,6 @@ use crate::stage::Plan;
 const RETRIES: usize = 2;
 const SMALLER: usize = 8;
 
-/// The tiles of a large picture that are in hand for each thread.
-const TILES_EACH: usize = 3;
-
 /// A model that is ready to apply. Several threads may use it at once.
 ///
 /// ```
@@ -129,7 +126,7 @@ impl Runner {
             Plan::Resample(_) => self.run([shape, result], input, output),
             Plan::Patches(stages) => self.run_learned(stages.shapes(), shape, input, output),
             Plan::Net(net) => {
-                let tiling = [net.reach(), TILES_EACH * self.pool.current_num_threads()];
+                let tiling = [net.reach(), self.pool.current_num_threads()];
                 tiles::apply([shape, result], tiling, input, output, |shape, input, output| {
                     self.run_learned(net.shapes(shape), shape, input, output)
                 })

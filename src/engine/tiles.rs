@@ -6,8 +6,12 @@ use std::ops::Range;
 use crate::Result;
 use crate::picture::{Level, Shape};
 
-/// The longest side of a tile. Its fields then fit a last-level cache, and overlap adds a quarter.
-const SIDE: usize = 320;
+/// The longest side of a tile. Its field then fits a last-level cache, and overlap adds a quarter.
+/// It is the same for any number of threads, as the results must be.
+const SIDE: usize = 256;
+
+/// The most tiles in hand, and so the most threads on one picture. Each takes about 14 MB.
+const MOST_TOGETHER: usize = 16;
 
 /// Tiles along one axis.
 struct Cuts {
@@ -33,11 +37,11 @@ impl Cuts {
     }
 }
 
-/// Has `run` enlarge pictures, `together` tiles at a time. A pixel's result may depend on the pixels
+/// Has `run` enlarge pictures, a few tiles for each of `threads` at a time. A pixel's result may depend on the pixels
 /// up to `reach` away.
 pub(super) fn apply<T: Level>(
     [from, to]: [Shape; 2],
-    [reach, together]: [usize; 2],
+    [reach, threads]: [usize; 2],
     input: &[T],
     output: &mut [T],
     run: impl Fn(Shape, &[T], &mut [T]) -> Result<()>,
@@ -55,6 +59,7 @@ pub(super) fn apply<T: Level>(
     };
 
     let (count, mut tiles, mut results) = (input.len() / from.len() * each, Vec::new(), Vec::new());
+    let together = (2 * threads).min(MOST_TOGETHER);
     for first in (0..count).step_by(together) {
         let places = (first..count.min(first + together)).map(place);
         tiles.clear();

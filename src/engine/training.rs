@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{At, Error, Result, ensure};
 use crate::files;
-use crate::methods::{Checkpoint, Monitor, Step};
+use crate::methods::{Checkpoint, Monitor, Score, Step};
 
 /// The most work that a kill loses.
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(30);
@@ -62,7 +62,10 @@ impl Monitor for Keeper<'_> {
 
     fn step(&mut self, step: &Step, state: &Checkpoint) -> Result<()> {
         let Training { checkpoint, watch } = self.training;
-        let stops = watch.is_some_and(|watch| watch(step).is_break()) && step.done < step.steps;
+        let stops = watch.is_some_and(|watch| watch(step).is_break());
+        if step.done == step.steps {
+            return Ok(());
+        }
         if let Some(path) =
             checkpoint.as_ref().filter(|_| stops || self.saved.elapsed() > BETWEEN_CHECKPOINTS)
         {
@@ -82,9 +85,9 @@ impl Monitor for Keeper<'_> {
 /// The heading, a hash of the rest, the key, the step and the score, and then the four vectors.
 fn write(
     path: &Path,
-    Checkpoint { key, step, weights, moments, best, best_psnr }: &Checkpoint,
+    Checkpoint { key, step, weights, moments, best, best_score }: &Checkpoint,
 ) -> Result<()> {
-    let numbers = [*key, *step as u128, best_psnr.to_bits().into()];
+    let numbers = [*key, *step as u128, bytemuck::cast([best_score.psnr, best_score.gain])];
     let vectors = [&weights[..], &moments[0], &moments[1], best].concat();
     let body = [bytemuck::bytes_of(&numbers), bytemuck::cast_slice(&vectors)].concat();
     files::write_whole(path, &[&HEADING[..], &xxh3_128(&body).to_le_bytes(), &body].concat())
@@ -99,6 +102,7 @@ fn read(path: &Path, start: &Checkpoint) -> Result<Checkpoint> {
     let [_, hash, key, step, score]: [u128; 5] = bytemuck::pod_read_unaligned(head);
     ensure!(head.starts_with(HEADING) && key == start.key, "{other}");
     ensure!(hash == xxh3_128(&bytes[32..]), "the checkpoint is damaged");
+    let [psnr, gain] = bytemuck::cast(score);
     let vector =
         |index: usize| bytemuck::pod_collect_to_vec(&vectors[4 * len * index..][..4 * len]);
     Ok(Checkpoint {
@@ -107,6 +111,6 @@ fn read(path: &Path, start: &Checkpoint) -> Result<Checkpoint> {
         weights: vector(0),
         moments: [vector(1), vector(2)],
         best: vector(3),
-        best_psnr: f64::from_bits(score as u64),
+        best_score: Score { psnr, gain },
     })
 }

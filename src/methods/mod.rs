@@ -8,7 +8,7 @@ mod network;
 use serde::Serialize;
 
 pub use self::csl::Csl;
-pub(crate) use self::monitor::{Checkpoint, Monitor};
+pub(crate) use self::monitor::{Checkpoint, Monitor, Score};
 pub use self::monitor::{HeldOut, Step};
 pub use self::network::{Degrade, Network};
 use crate::backend::Backend;

@@ -40,7 +40,16 @@ pub(crate) struct Checkpoint {
     pub moments: [Vec<f32>; 2],
     /// The weights to keep, and their held-out score.
     pub best: Vec<f32>,
-    pub best_psnr: f64,
+    pub best_score: Score,
+}
+
+/// In dB, over some crops.
+#[derive(Clone, Copy)]
+pub(crate) struct Score {
+    /// The mean.
+    pub psnr: f64,
+    /// Over bicubic: the mean of the middle half, which a few odd pictures cannot move.
+    pub gain: f64,
 }
 
 pub(crate) trait Monitor {

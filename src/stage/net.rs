@@ -59,8 +59,8 @@ pub struct Block<T = Tensor> {
 
 /// Turns each pixel into `scale` by `scale`: the input's bicubic enlargement, plus detail.
 ///
-/// The detail is multiplied by `min(1, ACTIVITY * max |window - centre|)`, so that whatever the
-/// weights, a flat region stays as it is.
+/// The detail is multiplied by `min(1, ACTIVITY * max |window - centre|)`, so that a flat region
+/// stays as it is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Enlarge<T = Tensor> {
     /// With nine taps, to the detail of the new pixels by rows.

@@ -153,13 +153,15 @@ pub fn training_never_uses_a_faulty_sum(gpu: &Gpu) {
     }
 }
 
-/// Many batches in flight from several threads, and strips that start inside pictures.
+/// Many batches in flight from several threads, strips that start inside pictures, and a batch in
+/// several submissions.
 pub fn small_batches_give_the_same_pictures(gpu: &Gpu) {
     let small = gpu.reopen(4096).unwrap();
     let learned = cpu().train(&pairs(16, 2, 50, 3), Csl::default().components(2)).unwrap();
     let colour = |width, height| Shape { width, height, channels: 3 };
     let cases = [
         (learned, noise(Shape::grey(8, 8), 700, 4)),
+        (Model::open("photo").unwrap(), noise(Shape::grey(15, 17), 2, 7)),
         (Model::open("bspline").unwrap(), noise(colour(7, 23), 5, 5)),
         (Model::shrinking(3).unwrap(), noise(colour(17, 50), 4, 6)),
     ];

@@ -35,7 +35,7 @@ def test_pictures_of_any_size_and_colour_train_a_model_for_any_size():
         )
     trained = report(*TINY, "--target", "in", "--scale", 3, "--steps", 60, "-o", "m")
     assert trained["model"]["settings"]["degrade"] == "mixed" and trained["model"]["scale"] == 3
-    assert trained["held_out"]["pictures"] == 1 and not Path("m.checkpoint").exists()
+    assert trained["held_out"]["pictures"] == 4 and not Path("m.checkpoint").exists()
     assert applied(faces(2, (5, 9)), "--model", "m").shape == (2, 15, 27)
     bicubic, model = report("eval", "--target", "in", "--model", "m")["results"]
     assert abs(model["psnr"] - bicubic["psnr"]) < 1
@@ -79,6 +79,21 @@ def test_bad_settings_and_divergence_leave_the_old_model(flags, cause):
         "train", "--target", "in", "-o", "out/m", "--aligned"
     )
     assert tree("out") == before
+
+
+@pytest.mark.parametrize("odd", ["blank", "soft"])
+def test_an_odd_held_out_picture_does_not_decide(odd):
+    def blocks(count, seed):
+        coarse = np.random.default_rng(seed).integers(0, 256, (count, 5, 5), "u1")
+        return coarse.repeat(4, 1).repeat(4, 2)
+
+    pictures = blocks(14, 0)
+    pictures[1] = 128 if odd == "blank" else np.add.outer(np.arange(20), np.arange(20)) * 5
+    save_all("in", pictures)
+    save_all("test", blocks(5, 1))
+    run(*TINY, "--target", "in", "--scale", 2, "--steps", 400, "--degrade", "clean", "-o", "m")
+    bicubic, model = report("eval", "--target", "test", "--model", "m")["results"]
+    assert model["psnr"] > bicubic["psnr"] + 1
 
 
 def test_a_signal_stops_training_and_the_same_command_goes_on():

@@ -5,8 +5,9 @@ use couplet::{Csl, Model, Shape, Stack};
 use crate::engine;
 use crate::support::{faces, largest_difference};
 
-/// Written by the first release. Never make it again: it stands for the files that users keep.
+/// Written by the first release. Never make them again: they stand for the files that users keep.
 pub const FORMAT_1: &[u8] = include_bytes!("../data/format-1/model.safetensors");
+pub const NETWORK_1: &[u8] = include_bytes!("../data/format-1/network.safetensors");
 
 fn stored(name: &str) -> Stack {
     let picture = image::open(format!("tests/data/format-1/{name}.png")).unwrap();
@@ -19,10 +20,16 @@ fn stored(name: &str) -> Stack {
 
 #[test]
 fn a_model_of_format_1_opens_whole() {
-    let model = Model::from_bytes(FORMAT_1).unwrap();
-    for (model, input, output) in
-        [(model.reversed().unwrap(), "forward", "reverse"), (model.clone(), "input", "forward")]
-    {
+    let [model, network] = [FORMAT_1, NETWORK_1].map(|bytes| Model::from_bytes(bytes).unwrap());
+    assert_eq!(
+        (network.info().method.as_str(), network.to_bytes().unwrap().as_slice()),
+        ("network", NETWORK_1)
+    );
+    for (model, input, output) in [
+        (model.reversed().unwrap(), "forward", "reverse"),
+        (model.clone(), "input", "forward"),
+        (network, "input", "network"),
+    ] {
         let found = engine().load(&model).unwrap().apply(&stored(input)).unwrap();
         assert!(largest_difference(found.levels(), stored(output).levels()) <= 1);
     }
@@ -66,13 +73,13 @@ fn the_built_in_models_are_small() {
     }
 }
 
-/// The stored model with its metadata and values edited, and a checksum that fits them, computed
+/// A stored model with its metadata and values edited, and a checksum that fits them, computed
 /// as `docs/models.md` says.
-pub fn forged(edit: impl FnOnce(&mut serde_json::Value, &mut [f32])) -> Vec<u8> {
-    let (header_len, metadata) = safetensors::SafeTensors::read_metadata(FORMAT_1).unwrap();
+pub fn forged(file: &[u8], edit: impl FnOnce(&mut serde_json::Value, &mut [f32])) -> Vec<u8> {
+    let (header_len, metadata) = safetensors::SafeTensors::read_metadata(file).unwrap();
     let mut json: serde_json::Value =
         serde_json::from_str(&metadata.metadata().as_ref().unwrap()["couplet"]).unwrap();
-    let mut values: Vec<f32> = bytemuck::pod_collect_to_vec(&FORMAT_1[8 + header_len..]);
+    let mut values: Vec<f32> = bytemuck::pod_collect_to_vec(&file[8 + header_len..]);
     edit(&mut json, &mut values);
 
     let tensors: std::collections::BTreeMap<_, _> = metadata
@@ -99,7 +106,7 @@ pub fn forged(edit: impl FnOnce(&mut serde_json::Value, &mut [f32])) -> Vec<u8> 
 
 #[test]
 fn bad_model_files_are_refused_with_their_cause() {
-    assert!(Model::from_bytes(&forged(|_, _| ())).is_ok());
+    assert!(Model::from_bytes(&forged(FORMAT_1, |_, _| ())).is_ok());
     let flipped = |at: usize| [&FORMAT_1[..at], &[FORMAT_1[at] ^ 1], &FORMAT_1[at + 1..]].concat();
     let sigma = FORMAT_1.windows(4).position(|bytes| bytes == b"0.35").unwrap();
     let cases = [
@@ -110,15 +117,26 @@ fn bad_model_files_are_refused_with_their_cause() {
         (FORMAT_1[..FORMAT_1.len() - 1].to_vec(), "truncated"),
         (flipped(FORMAT_1.len() - 4), "edited"),
         (flipped(sigma + 3), "edited"),
-        (forged(|json, _| *json = serde_json::json!({ "format": 2 })), "format 2, which is newer"),
-        (forged(|_, values| values[9] = f32::NAN), "not a number"),
         (
-            forged(|json, _| json["forward"][0]["grid"]["picture"]["width"] = u64::MAX.into()),
+            forged(FORMAT_1, |json, _| *json = serde_json::json!({ "format": 2 })),
+            "format 2, which is newer",
+        ),
+        (forged(FORMAT_1, |_, values| values[9] = f32::NAN), "not a number"),
+        (
+            forged(FORMAT_1, |json, _| {
+                json["forward"][0]["grid"]["picture"]["width"] = u64::MAX.into()
+            }),
             "past the limit",
         ),
-        (forged(|json, _| json["forward"][0]["grid"]["patch"][0] = 5.into()), "has the shape"),
-        (forged(|json, _| json["reverse"][1]["maps"] = "other".into()), "no tensor"),
-        (forged(|json, _| json["forward"].as_array_mut().unwrap().reverse()), "do not lead"),
+        (
+            forged(FORMAT_1, |json, _| json["forward"][0]["grid"]["patch"][0] = 5.into()),
+            "has the shape",
+        ),
+        (forged(FORMAT_1, |json, _| json["reverse"][1]["maps"] = "other".into()), "no tensor"),
+        (
+            forged(FORMAT_1, |json, _| json["forward"].as_array_mut().unwrap().reverse()),
+            "do not lead",
+        ),
     ];
     let file = tempfile::NamedTempFile::new().unwrap();
     for (bytes, cause) in cases {
@@ -129,7 +147,8 @@ fn bad_model_files_are_refused_with_their_cause() {
             "{error}, not {cause}"
         );
     }
-    let one_way = Model::from_bytes(&forged(|json, _| json["reverse"] = ().into())).unwrap();
+    let one_way =
+        Model::from_bytes(&forged(FORMAT_1, |json, _| json["reverse"] = ().into())).unwrap();
     assert!(one_way.reversed().unwrap_err().cause().contains("one direction"));
 }
 

@@ -23,12 +23,18 @@ pub(super) fn params(leading: &[usize]) -> Params {
     std::array::from_fn(|index| leading.get(index).map_or(0, |&value| value as u32))
 }
 
+/// The multiply-adds that a submission aims for: about 100 ms on a slow GPU. Desktop drivers end one
+/// that takes two seconds.
+const LONG: usize = 10_000_000_000;
+
 pub(super) struct Device {
     pub adapter: Adapter,
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
     pub profile: Mutex<Option<Profile>>,
     pub faults: Arc<Faults>,
+    /// The multiply-adds from which dispatches go in a further submission.
+    long: usize,
     pipelines: Mutex<HashMap<Shader, wgpu::ComputePipeline>>,
     /// Why the device can no longer be trusted.
     broken: Arc<OnceLock<String>>,
@@ -69,7 +75,8 @@ pub(super) fn too_large(what: impl std::fmt::Display) -> Error {
 }
 
 impl Device {
-    pub fn open(adapter: &Adapter, faults: Arc<Faults>) -> Result<Self> {
+    /// Its submissions are `smaller` times shorter than usual.
+    pub fn open(adapter: &Adapter, faults: Arc<Faults>, smaller: usize) -> Result<Self> {
         // Kernels keep to WebGPU's default limits. Larger buffers only allow larger models.
         let offered = adapter.inner.limits();
         let required_limits = wgpu::Limits {
@@ -101,6 +108,7 @@ impl Device {
             queue,
             profile: Mutex::default(),
             faults,
+            long: (LONG / smaller).max(1),
             pipelines: Mutex::default(),
             broken,
             tally: (counter, Mutex::new(0)),
@@ -140,7 +148,7 @@ impl Device {
         if bytes > self.largest_binding() {
             return Err(too_large(format_args!(
                 "it needs a buffer of {} MiB, and the limit is {} MiB",
-                bytes >> 20,
+                bytes.div_ceil(1 << 20),
                 self.largest_binding() >> 20
             )));
         }
@@ -195,8 +203,8 @@ impl Device {
         self.raw.create_command_encoder(&Default::default())
     }
 
-    /// Adds one pass to an encoder: `launches`, and the tally. While profiling, each launch is
-    /// submitted and timed at once.
+    /// Leaves an encoder with one pass, which ends `launches`. Those before it are submitted already:
+    /// a long list in parts, and while profiling each by itself.
     fn encode(&self, encoder: &mut wgpu::CommandEncoder, mut launches: &[Launch]) -> Result<()> {
         if lock(&self.profile).is_some() {
             self.queue.submit([std::mem::replace(encoder, self.encoder()).finish()]);
@@ -208,8 +216,21 @@ impl Device {
             workgroups: [1; 3],
             cost: Cost::default(),
         };
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        launches.iter().chain([&tally]).try_for_each(|launch| self.dispatch(&mut pass, launch))
+        loop {
+            let (mut pass, mut work) = (encoder.begin_compute_pass(&Default::default()), 0);
+            while work < self.long
+                && let Some(launch) = launches.split_off_first()
+            {
+                self.dispatch(&mut pass, launch)?;
+                work += launch.cost.multiply_adds;
+            }
+            self.dispatch(&mut pass, &tally)?;
+            drop(pass);
+            if launches.is_empty() {
+                return Ok(());
+            }
+            self.submit(std::mem::replace(encoder, self.encoder()));
+        }
     }
 
     /// Submits an encoder with one pass in it. Returns the tally that it should leave.

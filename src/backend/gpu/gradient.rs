@@ -1,4 +1,4 @@
-//! A network's gradient in one pass and one round trip. Weights and a batch of bytes go up, every
+//! A network's gradient in one round trip. Weights and a batch of bytes go up, every
 //! field stays on the device, and the gradient comes back.
 
 use wgpu::Buffer;

@@ -18,6 +18,7 @@ use std::sync::Arc;
 pub use self::adapters::{Adapter, Adapters};
 use self::device::Device;
 pub use self::fault::Fault;
+use self::fault::Faults;
 pub use self::gradient::Workspace;
 use self::net::NetProgram;
 use self::patches::PatchProgram;
@@ -39,17 +40,23 @@ const BATCH_BYTES: usize = 48 << 20;
 pub struct Gpu {
     device: Arc<Device>,
     slots: Arc<Slots>,
-    batch_bytes: usize,
+    /// How many times smaller than usual its batches and submissions are.
+    smaller: usize,
 }
 
 impl Gpu {
     /// Opens an adapter. No shader is compiled until it is used.
     pub fn open(adapter: &Adapter) -> Result<Self> {
-        Ok(Self::new(Device::open(adapter, Arc::default())?, BATCH_BYTES))
+        Self::new(adapter, Arc::default(), 1)
     }
 
-    fn new(device: Device, batch_bytes: usize) -> Self {
-        Self { device: Arc::new(device), slots: Arc::new(Slots::new()), batch_bytes }
+    fn new(adapter: &Adapter, faults: Arc<Faults>, smaller: usize) -> Result<Self> {
+        let device = Arc::new(Device::open(adapter, faults, smaller)?);
+        Ok(Self { device, slots: Arc::new(Slots::new()), smaller })
+    }
+
+    fn batch_bytes(&self) -> usize {
+        BATCH_BYTES / self.smaller
     }
 
     /// Whether it has failed, so that all further work on it will.
@@ -57,11 +64,10 @@ impl Gpu {
         self.device.has_failed()
     }
 
-    /// Opens the same adapter afresh, for batches that are `smaller` times smaller.
+    /// Opens the same adapter afresh, for batches and submissions that are `smaller` times smaller.
     pub fn reopen(&self, smaller: usize) -> Result<Self> {
         self.slots.release();
-        let device = Device::open(&self.device.adapter, self.device.faults.clone())?;
-        Ok(Self::new(device, self.batch_bytes / smaller))
+        Self::new(self.adapter(), self.device.faults.clone(), self.smaller * smaller)
     }
 
     /// What was opened.

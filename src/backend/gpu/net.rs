@@ -169,7 +169,7 @@ impl NetProgram {
     ) -> Result<()> {
         let channels = self.last.sizes.inputs.max(self.last.sizes.outputs);
         let each = 4 * (WINDOW_CHANNELS + 2 * channels) * shape.len();
-        let pictures = (gpu.batch_bytes / each).max(1);
+        let pictures = (gpu.batch_bytes() / each).max(1);
         let batches =
             input.chunks(pictures * shape.len()).zip(output.chunks_mut(pictures * to.len()));
         let batches = batches.map(|(input, output)| {

@@ -63,7 +63,7 @@ impl PatchProgram {
         let ([from, to], level_bytes) = (self.stages.shapes(), size_of::<T>());
         let [levels, codes, runs] = self.sizes();
         let each = [4 * levels, 4 * codes, 0, ROWS * runs * level_bytes];
-        let pictures = (gpu.batch_bytes / each.iter().sum::<usize>() / STEP).clamp(1, 512) * STEP;
+        let pictures = (gpu.batch_bytes() / each.iter().sum::<usize>() / STEP).clamp(1, 512) * STEP;
         let batches = input
             .chunks(pictures * from.len())
             .zip(output.chunks_mut(pictures * to.len()))

@@ -33,7 +33,7 @@ pub(super) fn run<T: Level>(
 
     let input_bytes = from.height * (from.row_len() * level_bytes + 4 * to.row_len());
     let rows =
-        (gpu.batch_bytes / 4 / (input_bytes.div_ceil(to.height) + to.row_len() * level_bytes))
+        (gpu.batch_bytes() / 4 / (input_bytes.div_ceil(to.height) + to.row_len() * level_bytes))
             .max(1);
     let batches =
         (0..).step_by(rows).zip(output.chunks_mut(rows * to.row_len())).map(|(first, output)| {

@@ -9,12 +9,15 @@ use super::shrinking;
 use crate::Result;
 use crate::picture::{Level, Pairs, Shape, Stack};
 
-/// One picture in so many is held out, up to a most.
+/// One picture in so many is held out, but about as many as these two at least and at most.
 const HOLD_EVERY: usize = 25;
-const MOST_HELD: usize = 64;
+const HELD: [usize; 2] = [4, 64];
 
-/// The crops on which held-out pictures are scored.
-const HELD_CROPS: usize = 128;
+/// With fewer pictures, none can be spared.
+const ENOUGH: usize = 12;
+
+/// The source pixels on which held-out pictures are scored: 128 usual crops.
+const HELD_PIXELS: usize = 128 * 768;
 
 /// The share of mixed crops that are clean.
 const CLEAN: f32 = 0.45;
@@ -46,10 +49,11 @@ impl<'a> Crops<'a> {
         };
         let pairs =
             sets.iter().flat_map(|pairs| pictures(pairs.source()).zip(pictures(pairs.target())));
-        let every = HOLD_EVERY.max(sets.iter().map(Pairs::count).sum::<usize>() / MOST_HELD);
+        let count: usize = sets.iter().map(Pairs::count).sum();
+        let every = HOLD_EVERY.clamp(count / HELD[1], count / HELD[0]);
         let (mut training, mut held_out, mut area) = (Vec::new(), Vec::new(), 0);
         for (index, (source, target)) in pairs.enumerate() {
-            if index % every == every / 2 {
+            if count >= ENOUGH && index % every == every / 2 {
                 held_out.push([source, target]);
             } else {
                 area += source.shape.len();
@@ -87,7 +91,8 @@ impl<'a> Crops<'a> {
     /// The same crops on every call, and none if there are too few pictures to spare any.
     pub fn held_out(&self) -> Result<Vec<Pairs>> {
         let size = self.plan.settings.batch;
-        let batches = if self.held_out.is_empty() { 0 } else { HELD_CROPS.div_ceil(size) };
+        let crops = (HELD_PIXELS / self.plan.crop.len()).min(128).max(self.held_out.len());
+        let batches = if self.held_out.is_empty() { 0 } else { crops.div_ceil(size) };
         let batch = |batch: usize| {
             self.batch([2, batch], |index, random| {
                 self.crop(

@@ -3,6 +3,7 @@
 
 mod crops;
 mod degrade;
+mod judge;
 mod optimiser;
 mod settings;
 mod shrinking;
@@ -12,10 +13,11 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::Xxh3;
 
 use self::crops::Crops;
+use self::judge::{Judge, psnr};
 use self::settings::Resolved;
 pub use self::settings::{Degrade, Network};
-use super::{Checkpoint, Fitted, HeldOut, Monitor, Step};
-use crate::backend::{Backend, ERROR_FLOOR};
+use super::{Checkpoint, Fitted, HeldOut, Monitor, Score, Step};
+use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::picture::Pairs;
 use crate::stage::{Block, Convolution, Embed, Enlarge, Matrices, Net, WINDOW};
@@ -26,6 +28,9 @@ const SCORINGS: usize = 20;
 /// A batch that scores under this many dB is off by more than black from white.
 const DIVERGED: f64 = 0.0;
 
+/// Scores within so many dB of each other differ by chance.
+const NOISE: f64 = 0.05;
+
 /// Minimises the mean of each crop's logarithmic error, which is to maximise the mean PSNR.
 pub(super) fn fit<B: Backend>(
     backend: &B,
@@ -34,57 +39,63 @@ pub(super) fn fit<B: Backend>(
     monitor: &mut dyn Monitor,
 ) -> Result<Fitted> {
     let (settings, crops, start) = (&plan.settings, Crops::new(sets, plan), first_weights(plan));
-    let (held_out, mut workspace) = (crops.held_out()?, B::Workspace::default());
+    let mut workspace = B::Workspace::default();
     let mut run = |weights: &[f32], batch: &Pairs| {
         backend.gradient(&mut workspace, &shaped(&start, weights), batch)
     };
-    // With too few pictures to spare any, a batch that is learned from must do.
-    let judges = if held_out.is_empty() { vec![crops.training(0)?] } else { held_out };
-    let score = |run: &mut dyn FnMut(&Pairs) -> Result<Vec<f32>>| {
-        Ok::<_, Error>(psnr(&judges.iter().map(run).collect::<Result<Vec<_>>>()?.concat()))
-    };
 
-    // The first weights add no detail, so theirs is the score of bicubic.
+    // The first weights add no detail, so theirs are the errors of bicubic.
     let weights: Vec<f32> = start.tensors().flat_map(|tensor| tensor.values()).copied().collect();
-    let bicubic = score(&mut |batch| Ok(run(&weights, batch)?.errors))?;
+    let held_out = Judge::new(crops.held_out()?, &weights, &mut run)?;
+    let seen = Judge::new(vec![crops.training(settings.steps)?], &weights, &mut run)?;
     let mut state = monitor.resume(Checkpoint {
         key: key(sets, settings),
         step: 0,
         moments: [(); 2].map(|()| vec![0.0; weights.len()]),
         best: weights.clone(),
-        best_psnr: bicubic,
+        best_score: Score { psnr: held_out.bicubic(), gain: f64::MIN },
         weights,
     })?;
 
-    let mut last = state.best_psnr;
     while state.step < settings.steps {
         let gradient = run(&state.weights, &crops.training(state.step)?)?;
         let found = psnr(&gradient.errors);
         if found.is_nan() || found < DIVERGED {
-            return Err(diverged(format_args!("its error left all bounds at step {}", state.step)));
+            let error = diverged(format_args!("its error left all bounds at step {}", state.step));
+            if state.best_score.gain < NOISE {
+                return Err(error);
+            }
+            log::warn!("{error}; keeping the best weights from before that");
+            break;
         }
         optimiser::update(settings, &gradient.tensors, &mut state);
         if state.step.is_multiple_of(settings.steps.div_ceil(SCORINGS).max(100))
             || state.step == settings.steps
         {
-            last = score(&mut |batch| Ok(run(&state.weights, batch)?.errors))?;
-            // Scores this close are noise, and the later weights have learned from more.
-            if last > state.best_psnr - 0.05 {
-                (state.best, state.best_psnr) = (state.weights.clone(), last);
+            let score = held_out.score(&state.weights, &mut run)?;
+            if score.gain > state.best_score.gain - NOISE {
+                (state.best, state.best_score) = (state.weights.clone(), score);
             }
         }
-        let pictures = crops.held_out_count();
+        let (pictures, bicubic) = (crops.held_out_count(), held_out.bicubic());
         let held_out =
-            (pictures > 0).then_some(HeldOut { pictures, psnr: state.best_psnr, bicubic });
+            (pictures > 0).then_some(HeldOut { pictures, psnr: state.best_score.psnr, bicubic });
         monitor.step(
             &Step { done: state.step, steps: settings.steps, psnr: found, held_out },
             &state,
         )?;
     }
-    if state.best_psnr < bicubic + 0.05 && (last.is_nan() || last < bicubic - 1.0) {
-        return Err(diverged(format_args!(
-            "it never beat bicubic's {bicubic:.2} dB, and ended at {last:.2} dB"
-        )));
+
+    // Few held-out pictures may be odd ones, so what it learned from must speak against it too.
+    if state.best_score.gain < NOISE {
+        let gain = seen.score(&state.best, &mut run)?.gain;
+        if state.best_score.gain == f64::MIN || gain.is_nan() || gain < -1.0 {
+            return Err(diverged(format_args!("it ended worse than bicubic")));
+        } else if state.best_score.gain < -NOISE {
+            log::warn!(
+                "the model does worse than bicubic on held-out pictures; give it more pictures"
+            );
+        }
     }
     Ok(Fitted {
         method: settings.clone().into(),
@@ -96,11 +107,6 @@ pub(super) fn fit<B: Backend>(
 fn diverged(how: std::fmt::Arguments) -> Error {
     Error::diverged(format!("training diverged: {how}"))
         .with_help("lower --rate, or give more pictures")
-}
-
-fn psnr(errors: &[f32]) -> f64 {
-    let each = errors.iter().map(|error| -10.0 * f64::from(error + ERROR_FLOOR / 100.0).log10());
-    each.sum::<f64>() / errors.len() as f64
 }
 
 /// What tells one training from another.

@@ -13,6 +13,9 @@ const CROP: Shape = Shape::grey(24, 32);
 
 const MAX_BATCH: usize = 256;
 
+/// The most source pixels in a batch. It keeps a shader's loops short.
+const MAX_BATCH_PIXELS: usize = 1 << 21;
+
 /// What becomes of a target on its way to being a source, in training.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -159,6 +162,11 @@ impl Network {
 
         let one_size = sets.iter().all(|pairs| pairs.source().shape() == first);
         let is_whole = self.aligned || (one_size && first.len() <= 2 * CROP.len());
+        ensure!(
+            !is_whole || self.batch * first.len() <= MAX_BATCH_PIXELS,
+            "batch must be at most {} for sources of {first}",
+            MAX_BATCH_PIXELS / first.len()
+        );
         let shrunk = sets.iter().all(Pairs::is_shrunk);
         let degrade = self.degrade.unwrap_or(if shrunk { Degrade::Mixed } else { Degrade::Clean });
         Ok(Resolved {

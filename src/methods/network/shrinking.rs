@@ -74,7 +74,7 @@ mod tests {
         let skewed = |t: f64| (1.0 - (t - 0.3).abs()).max(0.0);
         let truth = small.size().map(|side| Taps::of_kernel(&skewed, 2.0, 3.0, [3 * side, side]));
         let targets: Vec<Vec<u8>> =
-            (0..40).map(|_| (0..9 * small.len()).map(|_| random.u8(..)).collect()).collect();
+            (0..128).map(|_| (0..9 * small.len()).map(|_| random.u8(..)).collect()).collect();
         let sources: Vec<_> =
             targets.iter().map(|target| degrade::rounded(&shrink(&truth, target, 27))).collect();
         let pairs = |skip: usize| {

@@ -39,6 +39,11 @@ impl Tiling {
         (self.across * self.down).div_ceil(SITES)
     }
 
+    /// The most blocks from a tile to one that touches it.
+    pub fn farthest_neighbour(self) -> usize {
+        (self.across + 1).div_ceil(SITES)
+    }
+
     #[inline(always)]
     pub fn tile(self, block: usize, site: usize) -> Tile {
         let index = block * SITES + site;

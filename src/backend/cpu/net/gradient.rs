@@ -36,7 +36,7 @@ pub struct Workspace {
 #[derive(Default)]
 struct Tape {
     scratch: Scratch,
-    /// The input of each layer after the first, which reads the scratch's windows.
+    /// The input of each layer, from the windows on.
     inputs: Vec<Vec<Pixels>>,
     /// The gradients of the detail, of a block's output, and of its hidden channels.
     slopes: [Vec<Pixels>; 3],
@@ -97,15 +97,19 @@ impl Workspace {
         tape: &mut Tape,
     ) -> f32 {
         let (program, Tape { scratch, inputs, slopes: [slopes, ..], .. }) = (&self.program, tape);
-        inputs.resize_with(program.layers.len() - 1, Vec::new);
-        for input in &mut *inputs {
-            room(input, tiling.blocks() * program.groups());
+        inputs.resize_with(program.layers.len(), Vec::new);
+        for (input, layer) in inputs.iter_mut().zip(&program.layers) {
+            room(input, tiling.blocks() * layer.inputs);
         }
         vectorised!(arch, |_simd| scratch.input.load(tiling, source));
-        program.embed(arch, tiling, scratch, &mut inputs[0]);
+        for (block, windows) in inputs[0].chunks_exact_mut(program.layers[0].inputs).enumerate() {
+            scratch.input.windows(tiling, block, windows);
+        }
+        program.embed(arch, tiling, scratch, &mut inputs[1]);
         for (index, layers) in program.blocks().iter().enumerate() {
-            let [from, hidden, to, ..] = &mut inputs[2 * index..] else { break };
-            residual(arch, layers, tiling, from, scratch, hidden, to);
+            let [from, hidden, to, ..] = &mut inputs[1 + 2 * index..] else { break };
+            to.copy_from_slice(from);
+            residual(arch, layers, tiling, scratch, hidden, to);
         }
 
         let (field, scale, groups) =
@@ -147,13 +151,12 @@ impl Workspace {
         gradient: &mut [Group],
     ) {
         let Tape { scratch, inputs, slopes: [detail, slopes, hidden], sums } = tape;
-        let (groups, last) = (self.program.groups(), inputs.len());
+        let (groups, last) = (self.program.groups(), inputs.len() - 1);
         let [slopes, hidden] = [slopes, hidden].map(|field| room(field, tiling.blocks() * groups));
         slopes.fill(bytemuck::Zeroable::zeroed());
         // Layer 0 embeds; after it, odd layers are spatial and even ones pointwise.
-        for (index, back) in self.back.iter().enumerate().rev() {
-            let Scratch { points, enlarged, windows, .. } = scratch;
-            let input = if index == 0 { &*windows } else { &inputs[index - 1] };
+        for (index, (input, back)) in inputs.iter().zip(&self.back).enumerate().rev() {
+            let Scratch { points, enlarged, .. } = scratch;
             let gradient = &mut gradient[offsets[index]..offsets[index + 1]];
             if index % 2 == 1 {
                 let output = if index == last { &detail[..] } else { &*hidden };

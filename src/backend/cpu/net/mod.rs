@@ -41,8 +41,10 @@ pub struct NetProgram {
 struct Scratch {
     input: Input,
     points: Vec<Points>,
-    /// A field, but for leftovers outside the picture.
+    /// One block's, but for leftovers outside the picture.
     windows: Vec<Pixels>,
+    /// See [`residual`].
+    waiting: Vec<Pixels>,
     /// One block's bicubic enlargement, and its detail.
     enlarged: Vec<Pixels>,
 }
@@ -83,14 +85,12 @@ impl NetProgram {
         let pictures = input.par_chunks(from.len()).zip(output.par_chunks_mut(to.len()));
         pictures.for_each(|(input, output)| {
             let (mut scratch, mut fields) = lock(&self.spare).pop().unwrap_or_default();
-            let len = tiling.blocks() * groups;
-            let (mut field, rest) = room(&mut fields, 2 * len + groups).split_at_mut(len);
-            let (mut next, hidden) = rest.split_at_mut(len);
+            let (field, hidden) = room(&mut fields, (tiling.blocks() + 1) * groups)
+                .split_at_mut(tiling.blocks() * groups);
             vectorised!(arch, |_simd| scratch.input.load(tiling, input));
             self.embed(arch, tiling, &mut scratch, field);
             for layers in self.blocks() {
-                residual(arch, layers, tiling, field, &mut scratch, hidden, next);
-                std::mem::swap(&mut field, &mut next);
+                residual(arch, layers, tiling, &mut scratch, hidden, field);
             }
             let levels = &mut vec![T::zeroed(); self.bicubic.outputs * PIXELS * SITES * GROUP];
             for block in 0..tiling.blocks() {
@@ -107,13 +107,11 @@ impl NetProgram {
         });
     }
 
-    /// From the scratch's input to its windows and the first field.
+    /// From the scratch's input to the first field.
     fn embed(&self, arch: Arch, tiling: Tiling, scratch: &mut Scratch, field: &mut [Pixels]) {
         let layer = &self.layers[0];
-        let windows = room(&mut scratch.windows, tiling.blocks() * layer.inputs);
-        let blocks =
-            windows.chunks_exact_mut(layer.inputs).zip(field.chunks_exact_mut(layer.outputs));
-        for (block, (windows, slabs)) in blocks.enumerate() {
+        let windows = room(&mut scratch.windows, layer.inputs);
+        for (block, slabs) in field.chunks_exact_mut(layer.outputs).enumerate() {
             scratch.input.windows(tiling, block, windows);
             multiply(arch, windows, &layer.weights, slabs);
             vectorised!(arch, |simd| add(simd, &[], &layer.biases, slabs));
@@ -145,10 +143,10 @@ impl NetProgram {
         source: (Tiling, &[Pixels], usize),
         scratch: &'a mut Scratch,
     ) -> &'a [Pixels] {
-        let Scratch { input, points, windows, enlarged } = scratch;
+        let Scratch { input, points, windows, enlarged, .. } = scratch;
         let (layer, (tiling, _, block)) = (&self.layers[self.layers.len() - 1], source);
         let (values, detail) = room(enlarged, 2 * layer.outputs).split_at_mut(layer.outputs);
-        let windows = &windows[block * self.bicubic.inputs..][..self.bicubic.inputs];
+        input.windows(tiling, block, windows);
         multiply(arch, windows, &self.bicubic.weights, values);
         layer.convolve(arch, source, f32::MIN, points, detail);
         for (values, detail) in values.iter_mut().zip(&*detail) {
@@ -179,23 +177,31 @@ fn add_detail<S: Simd>(
     );
 }
 
-/// One residual block, from field to field. `hidden` is a field too, or else room for one block.
+/// One residual block, in place. `hidden` is a field too, or else room for one block.
+///
+/// What a block of tiles gains waits in a ring until the last of its neighbours has read it.
 fn residual(
     arch: Arch,
     [spatial, pointwise]: &[Packed; 2],
     tiling: Tiling,
-    from: &[Pixels],
-    scratch: &mut Scratch,
+    Scratch { points, waiting, .. }: &mut Scratch,
     hidden: &mut [Pixels],
-    to: &mut [Pixels],
+    field: &mut [Pixels],
 ) {
-    let (groups, room) = (spatial.outputs, hidden.len());
-    for (block, slabs) in to.chunks_exact_mut(groups).enumerate() {
-        let hidden = &mut hidden[block * groups % room..][..groups];
-        spatial.convolve(arch, (tiling, from, block), 0.0, &mut scratch.points, hidden);
-        multiply(arch, hidden, &pointwise.weights, slabs);
-        vectorised!(arch, |simd| add(simd, &from[block * groups..], &pointwise.biases, slabs));
-        tiling.trim(block, slabs);
+    let (groups, lag, len) = (spatial.outputs, tiling.farthest_neighbour(), hidden.len());
+    let waiting = room(waiting, (lag + 1) * groups);
+    let slot = |block: usize| block % (lag + 1) * groups..(block % (lag + 1) + 1) * groups;
+    for block in 0..tiling.blocks() + lag {
+        if block < tiling.blocks() {
+            let hidden = &mut hidden[block * groups % len..][..groups];
+            spatial.convolve(arch, (tiling, field, block), 0.0, points, hidden);
+            multiply(arch, hidden, &pointwise.weights, &mut waiting[slot(block)]);
+        }
+        if let Some(done) = block.checked_sub(lag) {
+            let slabs = &mut field[done * groups..][..groups];
+            vectorised!(arch, |simd| add(simd, &waiting[slot(done)], &pointwise.biases, slabs));
+            tiling.trim(done, slabs);
+        }
     }
 }
 
