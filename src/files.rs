@@ -24,7 +24,9 @@ pub(crate) fn own_name(path: &Path) -> PathBuf {
 
 /// Writes a file whole or not at all, and through to the disk.
 pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    std::fs::create_dir_all(folder_of(path))?;
+    if !folder_of(path).exists() {
+        std::fs::create_dir_all(folder_of(path))?;
+    }
     // It gets the permissions of any other file, where `tempfile` would make it private.
     let create = |path: &Path| std::fs::File::create_new(path);
     let mut file = tempfile::Builder::new().prefix(".couplet-").make_in(folder_of(path), create)?;

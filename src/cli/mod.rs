@@ -21,8 +21,8 @@ use couplet::{Dataset, Device, Engine, Result};
 
 use self::output::{Outcome, Style};
 
-/// Learns to turn tiny faces into sharp ones, and one style of picture into another, on any GPU or
-/// on the CPU.
+/// Learns to turn tiny faces and photos into sharp ones, and one style of picture into another, on
+/// any GPU or on the CPU.
 ///
 /// Exit status: 0 if everything was done; 1 if some inputs failed; 2 if the job could not run or
 /// found no input.

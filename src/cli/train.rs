@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::meter::{Meter, SHORT, TICK, catch_signals};
 use super::method::MethodFlags;
-use super::output::{Outcome, counted};
+use super::output::{Outcome, counted, say};
 use super::{Data, Global};
 
 #[derive(Args)]
@@ -68,7 +68,7 @@ impl Train {
         let (model, device) = match trained {
             Err(error) if error.kind() == ErrorKind::Stopped => {
                 let text = format!("{error}: run it again to go on\n");
-                let json = json!({ "stopped": true, "done": last.map(|step| step.done) });
+                let json = json!({ "stopped": true, "steps_done": last.map(|step| step.done), "checkpoint": checkpoint.to_string_lossy() });
                 return Ok(Outcome { text, json, status: 128 + signal(), is_summary: true });
             }
             // Going on from the checkpoint would only diverge again.
@@ -98,7 +98,7 @@ impl Train {
                 "{psnr:.2} dB on {pictures} held out, where bicubic has {bicubic:.2} dB\n"
             );
         }
-        let json = json!({ "output": path, "device": device, "seconds": seconds, "model": info, "held_out": held_out });
+        let json = json!({ "output": path, "device": device, "seconds": seconds, "model": info, "held_out": held_out, "stopped": false });
         Ok(Outcome { text, json, status: 0, is_summary: true })
     }
 }
@@ -120,6 +120,9 @@ impl View {
     fn show(&mut self, step: &Step) {
         if self.steps.is_none() {
             self.meter = Meter::new();
+            if step.done > 1 && !self.quiet {
+                say(format_args!("going on from step {} of {}", step.done - 1, step.steps));
+            }
         }
         let [first, last] = self.steps.get_or_insert([*step; 2]);
         let smoothed =
@@ -128,8 +131,8 @@ impl View {
         if self.quiet || self.meter.start.elapsed() < SHORT || self.drawn.elapsed() < TICK {
             return;
         }
-        let mut line = format!("step {}, loss {smoothed:.2} dB", step.done);
-        line.extend(step.held_out.map(|held_out| format!(", held out {:.2}", held_out.psnr)));
+        let mut line = format!("{smoothed:.2} dB");
+        line.extend(step.held_out.map(|held_out| format!(", held out {:.2} dB", held_out.psnr)));
         self.meter
             .show(line, Some([first.done, step.done].map(|done| done as f64 / step.steps as f64)));
         self.drawn = Instant::now();

@@ -19,7 +19,8 @@ use crate::backend::gpu::{Adapters, Gpu};
 use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::methods::Method;
 use crate::model::Model;
-use crate::picture::{Pairs, Shape, Stack};
+use crate::picture::{Filter, Pairs, Shape, Stack};
+use crate::stage::{MAX_SCALE, Resample};
 
 /// Roughly the multiply-adds that one core does while a GPU starts up.
 const START_UP: f64 = 5e10;
@@ -195,6 +196,31 @@ impl Engine {
         let sources = Runner::new(self, &Model::shrinking(scale)?, None)?.apply(&targets)?;
         let size = sources.shape().size().map(|side| side * scale);
         Pairs::new(sources, targets.cut(size)).map(Pairs::shrunk)
+    }
+
+    /// Pairs given sources with their targets. Where a target has pixels left over from a whole
+    /// factor, it is cut as [`Self::shrink`] cuts, unless its source plainly shows all of it.
+    pub(crate) fn pair(&self, sources: Stack, targets: Stack) -> Result<Pairs> {
+        let (small, large) = (sources.shape(), targets.shape());
+        let (scale, pairs) = (large.width / small.width, Pairs::new(sources, targets)?);
+        let size = small.size().map(|side| side * scale);
+        if !(2..=MAX_SCALE).contains(&scale)
+            || large.size() == size
+            || large.size().map(|side| side / scale) != small.size()
+        {
+            return Ok(pairs);
+        }
+        let grey = pairs.for_training()?;
+        let error = |model: Model| -> Result<f64> {
+            let shrunk = Runner::new(self, &model, None)?.apply(grey.target())?;
+            let misses = shrunk.levels().iter().zip(grey.source().levels());
+            Ok(misses.map(|(a, b)| f64::from(a.abs_diff(*b)).powi(2)).sum())
+        };
+        let stretched = Model::resampling(Resample::between(Filter::Bicubic, large, small))?;
+        if error(stretched)? < 0.8 * error(Model::shrinking(scale)?)? {
+            return Ok(pairs);
+        }
+        Pairs::new(pairs.source().clone(), pairs.target().clone().cut(size))
     }
 
     /// Makes a model ready for a job of unknown length. Under [`Device::Auto`] that takes a GPU

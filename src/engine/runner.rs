@@ -13,7 +13,7 @@ use crate::backend::{Backend, Program};
 use crate::error::{Error, Result, ensure};
 use crate::lock;
 use crate::model::Model;
-use crate::picture::{Level, Shape, Stack, check_range, count_pictures};
+use crate::picture::{Level, Shape, Stack, check_range, count_pictures, without_matte};
 use crate::stage::Plan;
 
 /// How often a failed GPU is opened again, and how many times smaller its batches get each time.
@@ -122,6 +122,11 @@ impl Runner {
             count * result.len()
         );
         check_range(input)?;
+        let input = &*if result.size() == shape.size() {
+            input.into()
+        } else {
+            without_matte(shape, input)
+        };
         self.pool.install(|| match self.model.pipeline().plan() {
             Plan::Resample(_) => self.run([shape, result], input, output),
             Plan::Patches(stages) => self.run_learned(stages.shapes(), shape, input, output),

@@ -1,12 +1,13 @@
 //! Watching a long training, and the checkpoint file from which it goes on after a stop.
 
+use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::error::{At, Error, Result, ensure};
+use crate::error::{At, Error, Result};
 use crate::files;
 use crate::methods::{Checkpoint, Monitor, Score, Step};
 
@@ -49,11 +50,7 @@ impl<'a> Keeper<'a> {
 impl Monitor for Keeper<'_> {
     fn resume(&mut self, start: Checkpoint) -> Result<Checkpoint> {
         match &self.training.checkpoint {
-            Some(path) if path.exists() => read(path, &start).map_err(|error| {
-                error.at(path).with_help(
-                    "give the pictures and flags that it was made with, or delete it to start over",
-                )
-            }),
+            Some(path) if path.exists() => read(path, &start).at(path),
             // Saving at once shows whether it can be done, before hours are spent.
             Some(path) => write(path, &start).map(|()| start),
             None => Ok(start),
@@ -95,13 +92,23 @@ fn write(
 }
 
 fn read(path: &Path, start: &Checkpoint) -> Result<Checkpoint> {
-    let (len, other) = (start.weights.len(), "it is not the checkpoint of this training");
-    ensure!(path.metadata()?.len() == 16 * (5 + len as u64), "{other}");
-    let bytes = std::fs::read(path)?;
-    let (head, vectors) = bytes.split_at_checked(80).ok_or_else(|| Error::input(other))?;
+    const HEAD: usize = 80;
+    let (len, mut bytes) = (start.weights.len(), Vec::new());
+    std::fs::File::open(path)?.take((HEAD + 16 * len + 1) as u64).read_to_end(&mut bytes)?;
+    let unusable =
+        || Error::input("it is damaged, or no checkpoint").with_help("delete it to start over");
+    let (head, vectors) = bytes
+        .split_at_checked(HEAD)
+        .filter(|(head, _)| head.starts_with(HEADING))
+        .ok_or_else(unusable)?;
     let [_, hash, key, step, score]: [u128; 5] = bytemuck::pod_read_unaligned(head);
-    ensure!(head.starts_with(HEADING) && key == start.key, "{other}");
-    ensure!(hash == xxh3_128(&bytes[32..]), "the checkpoint is damaged");
+    if key != start.key {
+        let cause = format!("it holds {step} steps of a training with other pictures or settings");
+        return Err(Error::input(cause)
+            .with_help("give those that it was made with, or delete it to start over"));
+    } else if vectors.len() != 16 * len || hash != xxh3_128(&bytes[32..]) {
+        return Err(unusable());
+    }
     let [psnr, gain] = bytemuck::cast(score);
     let vector =
         |index: usize| bytemuck::pod_collect_to_vec(&vectors[4 * len * index..][..4 * len]);

@@ -124,7 +124,10 @@ impl Entrant {
         let results = runner.apply(input).map_err(|error| {
             error.with_help("score it on pictures like those that it learned from; without --source, it is given the targets after shrinking")
         })?;
-        self.scores.extend(engine.pool().install(|| scoring.each(&results, truth))?);
+        let scores = engine.pool().install(|| scoring.each(&results, truth));
+        let name = self.model.name();
+        self.scores
+            .extend(scores.map_err(|error| error.within(format_args!("the model \"{name}\"")))?);
         self.runner = Some((shapes, runner));
         Ok(())
     }

@@ -88,7 +88,7 @@ impl Dataset {
             Sources::Shrunk(scale) => {
                 engine.shrink(load_all(engine, &mut self.targets, *scale > 1)?, *scale)
             }
-            Sources::Listed(sources) => Pairs::new(
+            Sources::Listed(sources) => engine.pair(
                 load_all(engine, sources, false)?,
                 load_all(engine, &mut self.targets, false)?,
             ),
@@ -143,7 +143,7 @@ impl Dataset {
                 let first = &self.targets[start + run[0]];
                 let pairs = match self.sources {
                     Sources::Shrunk(scale) => engine.shrink(join(&targets)?, scale),
-                    Sources::Listed(_) => Pairs::new(join(&sources)?, join(&targets)?),
+                    Sources::Listed(_) => engine.pair(join(&sources)?, join(&targets)?),
                 };
                 visit(
                     pairs.map_err(|error| first.blame(error))?.read_from(first.file.to_path_buf()),
@@ -254,7 +254,8 @@ fn load_all(engine: &Engine, entries: &mut [Entry], as_luma: bool) -> Result<Sta
                     picture.shape(),
                     first_name.display()
                 );
-                return Err(entry.blame(Error::input(cause)));
+                let help = "--method network, without --aligned, learns from pictures of any sizes";
+                return Err(entry.blame(Error::input(cause).with_help(help)));
             }
             if picture.shape().channels > all.channels {
                 (levels, *all) = (to_colours(*all, &levels, 3), picture.shape());

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use crate::backend::cpu::Cpu;
-use crate::picture::{Filter, Layout, Raster, Shape, with_level};
+use crate::picture::{Filter, Layout, Raster, Shape, with_level, without_matte};
 use crate::stage::Resample;
 use crate::{Error, Result};
 
@@ -84,7 +84,8 @@ fn resampled(raster: Raster, shape: Shape) -> Raster {
         Cpu::default().resampler(&Resample::between(Filter::Bicubic, from, shape), [from, shape]);
     let bytes = with_level!(raster.layout.depth, |T| {
         let mut levels = vec![T::default(); shape.len()];
-        resampler.run_rounded::<T>(&bytemuck::pod_collect_to_vec(&raster.bytes), &mut levels);
+        let input: Vec<T> = bytemuck::pod_collect_to_vec(&raster.bytes);
+        resampler.run_rounded(&without_matte(from, &input), &mut levels);
         bytemuck::cast_slice(&levels).to_vec()
     });
     Raster { layout: Layout { shape, ..raster.layout }, bytes, ..raster }

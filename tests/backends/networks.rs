@@ -250,7 +250,7 @@ fn a_stopped_training_goes_on_to_the_same_model(gpu: &Option<Gpu>) {
         assert!(error.kind() == ErrorKind::Stopped && error.cause().contains(done), "{error}");
     }
     assert!(
-        train(1, 1, &training).unwrap_err().cause().contains("not the checkpoint of this training")
+        train(1, 1, &training).unwrap_err().cause().contains("8 steps of a training with other")
     );
     assert_eq!(train(2, 0, &training).unwrap().checksum(), whole.checksum());
     assert_ne!(train(1, 1, &Training::default()).unwrap().checksum(), whole.checksum());

@@ -65,7 +65,7 @@ def test_given_pairs_are_clean_and_aligned_ones_fix_the_size():
         (["--channels", 65], "channels must be from 1 to 64"),
         (["--blocks", 0], "blocks must be from 1 to 48"),
         (["--batch", 0], "batch must be"),
-        (["--scale", 1], "factor from 2 to 8"),
+        (["--scale", 1], "scale must be from 2 to 8"),
         (["--scale", 9], "scale must be from 2 to 8"),
         (["--dim", 3], "for --method csl alone"),
     ],
@@ -108,14 +108,34 @@ def test_a_signal_stops_training_and_the_same_command_goes_on():
     assert b"run it again" in process.communicate()[0] and process.returncode == 143
     assert not Path("m").exists()
 
-    assert "m.checkpoint: it is not the checkpoint" in refusal(*flags, "-o", "m", "--seed", 1)
+    assert "other pictures or settings" in refusal(*flags, "-o", "m", "--seed", 1)
     kept = Path("m.checkpoint").read_bytes()
     Path("m.checkpoint").write_bytes(kept[:-1] + bytes([kept[-1] ^ 1]))
     assert "damaged" in refusal(*flags, "-o", "m")
     Path("m.checkpoint").write_bytes(kept)
-    run(*flags, "-o", "m")
+    assert b"going on from step" in run(*flags, "-o", "m").stderr
     assert Path("m").read_bytes() == Path("whole").read_bytes()
     assert not Path("m.checkpoint").exists()
+
+
+def test_odd_targets_are_cut_only_if_their_sources_were():
+    save_all("large", faces(3, (43, 39)))
+    run("render", "low-res", "large", "-o", "cut")
+    flags = ("--target", "large", "--source")
+    run(*TINY, *flags, "cut", "--steps", 1, "-o", "m")
+    assert report("eval", *flags, "cut") == report("eval", "--target", "large")
+    for path in Path("large").iterdir():
+        save(Path("stretched", path.name), Image.open(path).resize((9, 10)))
+    assert "9x10 becomes 39x43" in refusal(*TINY, *flags, "stretched", "-o", "m")
+
+
+@pytest.mark.parametrize("flags", [["photo"], ["bicubic"], ["bicubic", "--size", "9x9"]])
+def test_the_colour_of_blanked_pixels_leaves_no_fringe(flags):
+    sprite = np.zeros((1, 12, 12, 4), "u1")
+    sprite[..., 1] = 255
+    sprite[0, 3:8, 4:9] = (250, 200, 10, 255)
+    result = applied(sprite, "--model", *flags)
+    assert (result[result[..., 3] > 0][:, :3] == (250, 200, 10)).all() and result[0, 0, 0, 3] == 0
 
 
 def test_photo_beats_bicubic_on_print():

@@ -60,10 +60,9 @@ impl<'a> Crops<'a> {
                 training.push((area, [source, target]));
             }
         }
-        let is_exact = |(_, [_, target]): &(usize, Pair)| target.shape == plan.large();
         let shrinking = if plan.shrunk {
             Some(degrade::bicubic(plan.crop, plan.scale))
-        } else if plan.is_whole && training.iter().all(is_exact) {
+        } else if plan.is_whole {
             let pairs: Vec<_> =
                 training.iter().map(|(_, pair)| pair.map(|side| side.levels)).collect();
             shrinking::learn(&pairs, plan.crop, plan.scale)
@@ -129,7 +128,7 @@ impl<'a> Crops<'a> {
         let (values, target) = match self.shrinking.as_ref().filter(|_| vary || shrunk) {
             Some(usual) => {
                 let mut levels =
-                    target.cut(large, target.place(large, if vary { SHIFT } else { 0 }, random), 1);
+                    target.cut(large, target.place(large, if vary { SHIFT } else { 0 }, random));
                 if vary {
                     vary_target(&mut levels, large, is_mixed && !settings.aligned, random);
                 }
@@ -139,9 +138,8 @@ impl<'a> Crops<'a> {
             }
             None => {
                 let corner = source.place(crop, 0, random);
-                let values =
-                    source.cut(crop, corner, 1).iter().map(|level| level.value()).collect();
-                (values, target.cut(large, corner.map(|start| start * scale as isize), scale))
+                let values = source.cut(crop, corner).iter().map(|level| level.value()).collect();
+                (values, target.cut(large, corner.map(|start| start * scale as isize)))
             }
         };
         Ok([
@@ -164,10 +162,10 @@ impl Picture<'_> {
         })
     }
 
-    /// Past its last whole `unit` of pixels, the picture goes on as its mirror image.
-    fn cut(self, crop: Shape, corner: [isize; 2], unit: usize) -> Vec<u8> {
+    /// Past its edges, the picture goes on as its mirror image.
+    fn cut(self, crop: Shape, corner: [isize; 2]) -> Vec<u8> {
         let [columns, rows] = [0, 1].map(|axis| {
-            let side = self.shape.size()[axis] / unit * unit;
+            let side = self.shape.size()[axis];
             let places = (corner[axis]..)
                 .take(crop.size()[axis])
                 .map(|place| place.rem_euclid(2 * side as isize) as usize);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, ensure};
 use crate::picture::{Pairs, Shape};
-use crate::stage::{MAX_NET_SCALE, Net};
+use crate::stage::Net;
 
 /// The size of a crop, in source pixels. Pictures of one size and about this area are used whole.
 const CROP: Shape = Shape::grey(24, 32);
@@ -145,18 +145,19 @@ impl Network {
         let scale = sets[0].target().shape().width / first.width;
         for pairs in sets {
             let [source, target] = [pairs.source(), pairs.target()].map(|side| side.shape());
-            let cause = if scale < 2 || target.size().map(|side| side / scale) != source.size() {
-                format!(
-                    "{source} becomes {target}, but a network enlarges all pictures by one whole factor from 2 to {MAX_NET_SCALE}"
-                )
+            let error = if target.size() != source.size().map(|side| side * scale) {
+                let cause = format!(
+                    "{source} becomes {target}, but a network enlarges all pictures by one whole factor"
+                );
+                Error::input(cause).with_help("cut each target to a multiple of the factor before it is shrunk, or leave out --source")
             } else if self.aligned && source != first {
-                format!(
+                Error::input(format!(
                     "aligned pictures have one size, but there are sources of {first} and of {source}"
-                )
+                ))
             } else {
                 continue;
             };
-            return Err(pairs.blame(Error::input(cause)));
+            return Err(pairs.blame(error));
         }
         Net::check_sizes(self.channels, self.blocks, scale, self.aligned.then_some(first.size()))?;
 

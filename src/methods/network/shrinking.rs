@@ -5,19 +5,19 @@ use super::degrade::{self, Shrinking, shrink, shrink_down, transposed};
 use crate::methods::dense::{Matrix, Vector};
 use crate::picture::{Level, Shape, Taps};
 
-/// Pairs that are enough to fit.
-const MOST_PAIRS: usize = 128;
+/// The source pixels that are enough to fit one row's or column's weights.
+const ENOUGH: usize = 3200;
 
-/// Rounds of fitting both axes.
-const ROUNDS: usize = 5;
+/// Rounds of fitting both axes. Each leaves about two thirds of the error.
+const ROUNDS: usize = 12;
 
 /// The mean squared miss, in 8-bit levels, up to which a fit is used. Rounding alone gives 1/12.
 const TOLERANCE: f32 = 0.5;
 
-/// Alternating least squares for `source = down * target * across^T`, with banded matrices. Every
-/// fourth pair is kept to judge the fit. Targets are exactly `scale` times the size of `small`.
+/// Alternating least squares for `source = down * target * across^T`, with banded matrices. A quarter
+/// of the pairs is kept to judge the fit. Targets are exactly `scale` times the size of `small`.
 pub(super) fn learn(pairs: &[[&[u8]; 2]], small: Shape, scale: usize) -> Option<Shrinking> {
-    let pairs = &pairs[..pairs.len().min(MOST_PAIRS)];
+    let pairs = &pairs[..pairs.len().min(ENOUGH / small.width.min(small.height))];
     let (judges, teachers) = pairs.split_at(pairs.len().div_ceil(4));
     let floats = |levels: &[u8]| levels.iter().map(|level| level.value()).collect::<Vec<_>>();
     let (mut taps, [width, height]) = (degrade::bicubic(small, scale), small.size());
