@@ -80,6 +80,19 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def one_two_both(*arguments: str | Path) -> list[Command]:
+    """A command that writes in `out`: on one thread, on two, and twice at once on one each."""
+    one = [str(part) for part in couplet(*arguments)]
+    twin = [part.replace("out/", "out/twin-") for part in one]
+    both = f"{shlex.join(one)} & {shlex.join(twin)} && wait $!"
+    return [one, couplet(*arguments, threads=2), ["sh", "-c", both]]
+
+
+def second_core(one: Cost, two: Cost, both: Cost) -> list[object]:
+    """What two threads take and gain, and what the machine gives two separate processes."""
+    return [two, f"{one.seconds / two.seconds:.2f}x", f"{2 * one.seconds / both.seconds:.2f}x"]
+
+
 def inputs(faces: Path, count: int, kind: str) -> str:
     """Makes `count` small faces as a stack (".npy"), a tar (".tar") or a folder ("")."""
     stack, path = f"{count}.npy", f"{count}{kind}"
@@ -97,12 +110,8 @@ def against_peer(faces: Path, runs: int) -> None:
     """Training, stacks and folders, on one thread and two."""
 
     def compare(work: str, peer: Command, *ours: str | Path) -> None:
-        twin = [str(part).replace("out/", "out/twin-") for part in couplet(*ours)]
-        both = ["sh", "-c", f"{shlex.join(map(str, couplet(*ours)))} & {shlex.join(twin)}; wait"]
-        numpy, one, two, pair = race([peer, couplet(*ours), couplet(*ours, threads=2), both], runs)
-        ratios = [numpy.seconds / one.seconds, one.seconds / two.seconds]
-        gain, second, ceiling = (f"{r:.2f}x" for r in [*ratios, 2 * one.seconds / pair.seconds])
-        row(work, numpy, one, gain, two, second, ceiling)
+        numpy, one, *rest = race([peer, *one_two_both(*ours)], runs)
+        row(work, numpy, one, f"{numpy.seconds / one.seconds:.2f}x", *second_core(one, *rest))
 
     row("work", "NumPy", "one thread", "against NumPy", "two threads", "against one", "two copies")
     row(*["---"] * 7)

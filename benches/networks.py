@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from compare import ROOT, Command, couplet, inputs, measure, row
+from compare import ROOT, Command, couplet, inputs, measure, one_two_both, race, row, second_core
 
 PEERS = ROOT / "benches/peers"
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -58,7 +58,7 @@ def against_span(work: str, stack: str, count: int, models: list[str], runs: int
 
     peer, *own = medians(runs, [lambda: float(answer(span)), *map(timer, models)])
     for model, seconds in zip(models, own, strict=True):
-        times = (f"{1e3 * each / count:.3g} ms" for each in (peer, seconds))
+        times = (f"{1e3 * each / count:.2f} ms" for each in (peer, seconds))
         row(f"`{model}`, {work}", "SPAN", *times, f"{peer / seconds:.1f}x")
 
 
@@ -74,7 +74,7 @@ def against_torch(faces: Path, python: str, runs: int) -> None:
         ),
     ]
     peer, own = medians(runs, timers)
-    times = (f"{1e3 * each:.3g} ms" for each in (peer, own))
+    times = (f"{1e3 * each:.1f} ms" for each in (peer, own))
     row("a training step: 24 channels, 4 blocks, 8 faces", "PyTorch", *times, f"{peer / own:.1f}x")
 
 
@@ -97,8 +97,8 @@ def main() -> None:
         against_torch(faces, args.torch, args.runs)
 
         print()
-        row("`photo`", "one thread", "two threads")
-        row(*["---"] * 3)
+        row("`photo`", "one thread", "two threads", "against one", "two copies")
+        row(*["---"] * 5)
         for work, source, output in [
             ("one face, from a cold start", inputs(faces, 1, ".npy"), "one.png"),
             ("2,000 faces, stack to stack", stack, "all.npy"),
@@ -108,8 +108,9 @@ def main() -> None:
                 "large.png",
             ),
         ]:
-            jobs = (couplet("apply", source, "-o", f"{n}/{output}", threads=n) for n in (1, 2))
-            row(work, *map(measure, jobs))
+            jobs = one_two_both("apply", source, "-o", f"out/{output}")
+            one, *rest = race(jobs, 1 if source == "photo.jpg" else args.runs)
+            row(work, one, *second_core(one, *rest))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ use crate::picture::{Level, Shape};
 /// It is the same for any number of threads, as the results must be.
 const SIDE: usize = 256;
 
-/// The most tiles in hand, and so the most threads on one picture. Each takes about 14 MB.
-const MOST_TOGETHER: usize = 16;
+/// The most tiles in hand, and so the most threads on one picture. Each takes up to 20 MB.
+const MOST_TOGETHER: usize = 12;
 
 /// Tiles along one axis.
 struct Cuts {
