@@ -11,6 +11,7 @@ mod resample;
 mod samples;
 mod shader;
 mod stream;
+mod submit;
 mod visible;
 
 use std::sync::Arc;

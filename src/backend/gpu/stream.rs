@@ -6,7 +6,8 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use wgpu::{Buffer, BufferUsages, MapMode};
 
-use super::device::{Device, Download, Launch, Mapping, Params};
+use super::device::{Device, Launch, Params};
+use super::submit::{Download, Mapping};
 use crate::{Result, lock};
 
 const IN_FLIGHT: usize = 3;
