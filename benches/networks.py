@@ -21,7 +21,7 @@ from compare import ROOT, Command, couplet, inputs, measure, one_two_both, race,
 PEERS = ROOT / "benches/peers"
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 PHOTO = """
-import sys, numpy as np
+import numpy as np
 from PIL import Image
 faces = np.resize(np.load("small.npy"), (3, 100, 167, 30, 24)).transpose(1, 3, 2, 4, 0)
 colour = faces.reshape(3000, -1, 3)[:, :4000]

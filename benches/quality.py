@@ -95,7 +95,7 @@ def sets(faces: Path, photos: list[Path]) -> Iterator[tuple[str, list[Pair]]]:
 
 
 def psnr(model: str, pairs: list[Pair]) -> str:
-    """The mean PSNR of a model of Couplet's, or of SPAN. It is blank if the size does not suit."""
+    """The mean PSNR of a model of Couplet's. It is blank if the size does not suit."""
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small"), Path(scratch, "large")
         small.mkdir()

@@ -24,6 +24,7 @@ pub(crate) fn own_name(path: &Path) -> PathBuf {
 
 /// Writes a file whole or not at all, and through to the disk.
 pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // A file in the folder's place is reported as "not a directory" below, not as "file exists" here.
     if !folder_of(path).exists() {
         std::fs::create_dir_all(folder_of(path))?;
     }

@@ -26,6 +26,7 @@ mod job;
 pub mod methods;
 mod model;
 mod picture;
+mod scratch;
 #[doc(hidden)]
 pub mod stage;
 

@@ -5,10 +5,14 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::picture::{Level, Shape};
+use crate::stage::MAX_ALIGNED_SIDE;
 
 /// The longest side of a tile. Its field then fits a last-level cache, and overlap adds a quarter.
 /// It is the same for any number of threads, as the results must be.
 const SIDE: usize = 256;
+
+// An aligned network has weights for each place in a picture, so its pictures are never cut.
+const _: () = assert!(MAX_ALIGNED_SIDE <= SIDE);
 
 /// The most tiles in hand, and so the most threads on one picture. Each takes up to 20 MB.
 const MOST_TOGETHER: usize = 12;
@@ -37,8 +41,8 @@ impl Cuts {
     }
 }
 
-/// Has `run` enlarge pictures, a few tiles for each of `threads` at a time. A pixel's result may depend on the pixels
-/// up to `reach` away.
+/// Has `run` enlarge pictures, a few tiles for each of `threads` at a time. A pixel's result
+/// may depend on the pixels up to `reach` away.
 pub(super) fn apply<T: Level>(
     [from, to]: [Shape; 2],
     [reach, threads]: [usize; 2],

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Options;
 use super::sink::Container;
-use super::source::{Input, Kind, Stream, has_extension};
+use super::source::{Input, Kind, Stream, has_extension, is_compressed};
 use crate::error::{At, Error, Result, ensure};
 use crate::files;
 use crate::picture::Format;
@@ -83,9 +83,10 @@ impl Target {
                     !output.exists() || output.is_dir(),
                     "it is a file, but its name is not that of a picture, a .tar or a .npy"
                 );
-                let unwritten = ["gz", "tgz", "zip", "npz", "avif", "heic", "jxl", "mp4"]
-                    .iter()
-                    .any(|extension| has_extension(output, extension));
+                let unwritten = is_compressed(output)
+                    || ["avif", "heic", "jxl", "mp4"]
+                        .iter()
+                        .any(|extension| has_extension(output, extension));
                 ensure!(
                     !unwritten || output.is_dir(),
                     "Couplet does not write this kind of file; an output is a folder, a picture, a .tar or a .npy"

@@ -9,6 +9,7 @@ use super::records::{Recipe, Temporary, Written};
 use super::sink::Sink;
 use super::{Options, Progress};
 use crate::picture::{Format, LARGE, Layout, Raster, Shape, encode, with_level};
+use crate::scratch::room;
 use crate::{Error, Result, Runner};
 
 /// A worker hands over what it has once its outputs take this many bytes.
@@ -130,17 +131,14 @@ impl<'a> Worker<'a> {
         let layouts =
             self.items.iter().filter_map(Item::decoded).map(|from| self.output_layout(from));
         let len = layouts.map(|to| Ok(to?.bytes().next_multiple_of(4))).sum::<Result<_>>()?;
-        room(&mut self.output, len);
+        bytes_in(&mut self.output, len);
         self.bytes.clear();
         let mut start = 0;
         while let Some(layout) = self.items.iter().find_map(Item::decoded) {
             start = self.make(layout, start).map_err(Halt::Fatal)?.next_multiple_of(4);
         }
-        let is_bare = self
-            .items
-            .iter()
-            .all(|item| self.sink.format(&item.entry, Some(Format::Png)).is_none());
-        let bytes = if is_bare { bytemuck::cast_slice(&self.output) } else { &self.bytes[..] };
+        let bytes =
+            if self.sink.is_bare() { bytemuck::cast_slice(&self.output) } else { &self.bytes[..] };
         self.sink.put(std::mem::take(&mut self.items), bytes, turn)?;
         self.work.progress.count(|counts| counts.input_bytes += input_bytes);
         Ok(())
@@ -152,7 +150,7 @@ impl<'a> Worker<'a> {
         let (to, quality) = (self.output_layout(from)?, self.work.options.quality);
         let mut batch: Vec<_> =
             self.items.iter_mut().filter(|item| item.decoded() == Some(from)).collect();
-        let input = room(&mut self.input, batch.len() * from.bytes());
+        let input = bytes_in(&mut self.input, batch.len() * from.bytes());
         for (item, input) in batch.iter_mut().zip(input.chunks_exact_mut(from.bytes())) {
             if let State::Decoded(raster, _) = &mut item.state {
                 input.copy_from_slice(&std::mem::take(&mut raster.bytes));
@@ -209,10 +207,7 @@ impl Item {
     }
 }
 
-/// The first `len` bytes of a buffer, which is replaced if it is too small.
-fn room(words: &mut Vec<u32>, len: usize) -> &mut [u8] {
-    if 4 * words.len() < len {
-        *words = vec![0; len.div_ceil(4)];
-    }
-    &mut bytemuck::cast_slice_mut(words)[..len]
+/// Room for `len` bytes in a buffer of words.
+fn bytes_in(words: &mut Vec<u32>, len: usize) -> &mut [u8] {
+    &mut bytemuck::cast_slice_mut(room(words, len.div_ceil(4)))[..len]
 }

@@ -1,6 +1,8 @@
 import io
 import json
 import os
+import resource
+import signal
 import subprocess
 import tarfile
 from pathlib import Path
@@ -35,6 +37,12 @@ def report(*arguments, **options):
 
 def refusal(*arguments, status=2, **options):
     return run(*arguments, status=status, **options).stderr.decode()
+
+
+def limit_file_size():
+    """Run in a child before it starts, this makes its disk seem full after 20 kB of a file."""
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
 
 def faces(count, shape=(30, 24), seed=0):

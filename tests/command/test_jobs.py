@@ -2,7 +2,6 @@
 
 import os
 import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -15,6 +14,7 @@ from helpers import (
     command,
     faces,
     leftovers,
+    limit_file_size,
     load,
     refusal,
     report,
@@ -165,12 +165,8 @@ def test_no_input_is_exit_2_and_leaves_nothing():
 
 @pytest.mark.parametrize("output", ["out", "out/all.npy"])
 def test_a_full_disk_stops_the_job_and_loses_nothing(output):
-    def limit():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
     save_all("in", faces(400))
-    summary = report("apply", "in", "-o", output, preexec_fn=limit, status=2)
+    summary = report("apply", "in", "-o", output, preexec_fn=limit_file_size, status=2)
     assert "too large" in summary["error"]["cause"] and not leftovers("out")
     assert len(tree("out")) == summary["done"] < 400
     assert counts("in", "-o", output) == (400 - summary["done"], summary["done"], 0)

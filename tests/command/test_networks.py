@@ -1,6 +1,5 @@
 """Training networks, and applying them to pictures of any size."""
 
-import resource
 import signal
 import subprocess
 import time
@@ -14,6 +13,7 @@ from helpers import (
     difference,
     faces,
     leftovers,
+    limit_file_size,
     load,
     refusal,
     report,
@@ -166,11 +166,7 @@ def test_a_large_output_goes_straight_to_its_file(suffix, depth):
     save("in.png", picture, icc_profile=profile)
     job = ("apply", "in.png", "-o", f"out/large.{suffix}", "--model", "bicubic")
 
-    def limit():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
-    assert "too large" in report(*job, preexec_fn=limit, status=2)["error"]["cause"]
+    assert "too large" in report(*job, preexec_fn=limit_file_size, status=2)["error"]["cause"]
     assert tree("out") == {} and not leftovers("out")
     assert [report(*job)["done"] for _ in range(2)] == [1, 0]
     assert (load(job[3]) == applied(picture[None], "--model", "bicubic")[0]).all()

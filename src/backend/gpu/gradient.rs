@@ -83,8 +83,7 @@ impl Workspace {
 
 impl Buffers {
     fn new(device: &Device, net: &Net, extent: Extent, offsets: &[usize]) -> Result<Self> {
-        let (first, runs) =
-            (extent.count.next_multiple_of(4), extent.pixels().div_ceil(extent.run()));
+        let (first, runs) = (extent.count.next_multiple_of(4), extent.runs());
         let layer = |(layer, offset): (Layer, &usize)| {
             Ok(OnDevice {
                 input: device.storage(extent.bytes(layer.sizes.inputs))?,
@@ -210,8 +209,7 @@ impl Buffers {
 
     /// The gradient of a layer's weights, given that of its output.
     fn sum<'a>(&'a self, layer: &'a OnDevice, slopes: &'a Buffer) -> [Launch<'a>; 2] {
-        let (sizes, runs) =
-            (layer.forwards.sizes, self.extent.pixels().div_ceil(self.extent.run()));
+        let (sizes, runs) = (layer.forwards.sizes, self.extent.runs());
         let products = Launch {
             shader: Shader::WeightGradient { sizes },
             buffers: vec![&self.params, &self.parts, &layer.input, slopes],

@@ -44,8 +44,13 @@ impl Extent {
     }
 
     /// The pixels that one workgroup sums for a gradient: few, so that a small batch fills a GPU.
-    pub fn run(self) -> usize {
+    fn run(self) -> usize {
         self.pixels().div_ceil(128).next_multiple_of(256)
+    }
+
+    /// How many workgroups share the pixels of a gradient.
+    pub fn runs(self) -> usize {
+        self.pixels().div_ceil(self.run())
     }
 
     pub fn params(self) -> Params {

@@ -24,8 +24,12 @@ pub(super) trait Sink: Sync {
     /// What the entry's output will be made from, or `None` if it is there already.
     fn admit(&self, entry: &mut Entry) -> Result<Option<Recipe>>;
 
-    /// The format of an entry's output, given that of its input. `None` asks for bare levels, and
-    /// then does so for all entries.
+    /// Whether it takes bare levels in place of picture files.
+    fn is_bare(&self) -> bool {
+        false
+    }
+
+    /// The format of an entry's output, given that of its input. A bare sink has none.
     fn format(&self, entry: &Entry, input: Option<Format>) -> Option<Format>;
 
     /// A file for an entry's output alone, if it gets one.

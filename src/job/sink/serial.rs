@@ -171,6 +171,10 @@ impl Sink for Serial<'_> {
         Ok(Some(Recipe::default()))
     }
 
+    fn is_bare(&self) -> bool {
+        self.container == Container::Stack
+    }
+
     fn format(&self, entry: &Entry, input: Option<Format>) -> Option<Format> {
         match (self.container, &entry.place) {
             (Container::Stack, _) => None,

@@ -70,6 +70,11 @@ pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
+/// Whether a path is named like a compressed archive, which jobs neither read nor write.
+pub(super) fn is_compressed(path: &Path) -> bool {
+    ["gz", "tgz", "zip", "npz"].iter().any(|kind| has_extension(path, kind))
+}
+
 impl Input {
     /// Tells what each path is. The same file named twice counts once.
     pub fn classify(paths: &[PathBuf]) -> Result<Vec<Self>> {
@@ -85,7 +90,7 @@ impl Input {
                 () if metadata.is_dir() => (Kind::Folder, name),
                 () if has_extension(path, "tar") => (Kind::Tar, PathBuf::new()),
                 () if has_extension(path, "npy") => (Kind::Stack, name.with_extension("")),
-                () if ["gz", "tgz", "zip", "npz"].iter().any(|kind| has_extension(path, kind)) => {
+                () if is_compressed(path) => {
                     let help = "unpack it first; a tar can be piped: zcat FILE | couplet apply - -o OUTPUT";
                     return Err(Error::input("it is compressed").at(path).with_help(help));
                 }

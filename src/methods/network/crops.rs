@@ -138,7 +138,7 @@ impl<'a> Crops<'a> {
             }
             None => {
                 let corner = source.place(crop, 0, random);
-                let values = source.cut(crop, corner).iter().map(|level| level.value()).collect();
+                let values = degrade::floats(&source.cut(crop, corner));
                 (values, target.cut(large, corner.map(|start| start * scale as isize)))
             }
         };

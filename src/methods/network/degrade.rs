@@ -53,10 +53,14 @@ pub(super) fn transposed(picture: &[f32], width: usize) -> Vec<f32> {
 }
 
 pub(super) fn shrink([across, down]: &Shrinking, picture: &[u8], width: usize) -> Vec<f32> {
-    let values: Vec<_> = picture.iter().map(|level| level.value()).collect();
+    let values = floats(picture);
     let (columns, height) =
         (transposed(&shrink_down(down, &values, width), width), down.starts.len());
     transposed(&shrink_down(across, &columns, height), height)
+}
+
+pub(super) fn floats(levels: &[u8]) -> Vec<f32> {
+    levels.iter().map(|level| level.value()).collect()
 }
 
 pub(super) fn rounded(values: &[f32]) -> Vec<u8> {

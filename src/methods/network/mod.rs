@@ -48,12 +48,13 @@ pub(super) fn fit<B: Backend>(
     let weights: Vec<f32> = start.tensors().flat_map(|tensor| tensor.values()).copied().collect();
     let held_out = Judge::new(crops.held_out()?, &weights, &mut run)?;
     let seen = Judge::new(vec![crops.training(settings.steps)?], &weights, &mut run)?;
+    let (pictures, bicubic) = (crops.held_out_count(), held_out.bicubic());
     let mut state = monitor.resume(Checkpoint {
         key: key(sets, settings),
         step: 0,
         moments: [(); 2].map(|()| vec![0.0; weights.len()]),
         best: weights.clone(),
-        best_score: Score { psnr: held_out.bicubic(), gain: f64::MIN },
+        best_score: Score { psnr: bicubic, gain: f64::MIN },
         weights,
     })?;
 
@@ -77,7 +78,6 @@ pub(super) fn fit<B: Backend>(
                 (state.best, state.best_score) = (state.weights.clone(), score);
             }
         }
-        let (pictures, bicubic) = (crops.held_out_count(), held_out.bicubic());
         let held_out =
             (pictures > 0).then_some(HeldOut { pictures, psnr: state.best_score.psnr, bicubic });
         monitor.step(

@@ -1,7 +1,7 @@
 //! Learns how given sources were made from their targets, so that mirrored and shifted targets can
 //! be shrunk in the same way. Mirroring a pair as it is would mirror an off-centre blur too.
 
-use super::degrade::{self, Shrinking, shrink, shrink_down, transposed};
+use super::degrade::{self, Shrinking, floats, shrink, shrink_down, transposed};
 use crate::methods::dense::{Matrix, Vector};
 use crate::picture::{Level, Shape, Taps};
 
@@ -19,7 +19,6 @@ const TOLERANCE: f32 = 0.5;
 pub(super) fn learn(pairs: &[[&[u8]; 2]], small: Shape, scale: usize) -> Option<Shrinking> {
     let pairs = &pairs[..pairs.len().min(ENOUGH / small.width.min(small.height))];
     let (judges, teachers) = pairs.split_at(pairs.len().div_ceil(4));
-    let floats = |levels: &[u8]| levels.iter().map(|level| level.value()).collect::<Vec<_>>();
     let (mut taps, [width, height]) = (degrade::bicubic(small, scale), small.size());
     for axis in [0, 1].repeat(ROUNDS) {
         // Each pair with the other axis shrunk, turned so that this one runs down.

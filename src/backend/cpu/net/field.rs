@@ -175,11 +175,3 @@ pub(super) fn add<S: Simd>(simd: S, from: &[Pixels], biases: &[Group], to: &mut 
         }
     }
 }
-
-/// The first `len` items of a buffer, which is replaced if it is too small. They hold leftovers.
-pub(super) fn room<T: bytemuck::Zeroable>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
-    if buffer.len() < len {
-        *buffer = bytemuck::zeroed_vec(len);
-    }
-    &mut buffer[..len]
-}

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use pulp::{Arch, Simd};
 use rayon::prelude::*;
 
-use super::field::{Pixels, Points, Tiling, add, collect_back, room};
+use super::field::{Pixels, Points, Tiling, add, collect_back};
 use super::layer::Packed;
 use super::products::{Group, Outer, Square, multiply, vectors};
 use super::winograd::{self, PIXELS, POINTS};
@@ -16,6 +16,7 @@ use crate::backend::layers::{self, GROUP, Layer};
 use crate::backend::{ERROR_FLOOR, Gradient};
 use crate::lock;
 use crate::picture::{Level, Pairs};
+use crate::scratch::room;
 use crate::stage::{GAIN, Net};
 
 /// Blocks whose outer products are summed in registers. Their points fit the second-level cache.

@@ -2,11 +2,12 @@
 
 use pulp::{Arch, Simd};
 
-use super::field::{Pixels, Points, Tiling, collect, room};
+use super::field::{Pixels, Points, Tiling, collect};
 use super::products::{Group, Square, multiply, vectors};
 use super::winograd::{self, POINTS};
 use crate::backend::cpu::simd::vectorised;
 use crate::backend::layers::{GROUP, Layer, Sizes};
+use crate::scratch::room;
 
 #[derive(Default)]
 pub(super) struct Packed {

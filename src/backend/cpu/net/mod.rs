@@ -13,7 +13,7 @@ use std::sync::Mutex;
 use pulp::{Arch, Simd};
 use rayon::prelude::*;
 
-use self::field::{Pixels, Points, Tiling, add, room};
+use self::field::{Pixels, Points, Tiling, add};
 pub use self::gradient::Workspace;
 use self::input::Input;
 use self::layer::Packed;
@@ -23,6 +23,7 @@ use super::simd::vectorised;
 use crate::backend::layers::{self, GROUP, Layer};
 use crate::lock;
 use crate::picture::{Level, Shape};
+use crate::scratch::room;
 use crate::stage::{GAIN, MAX_NET_SCALE, Net};
 
 #[derive(Default)]
