@@ -7,6 +7,7 @@ Commands that are compared take turns, so a busy machine slows them alike; times
 """
 
 import argparse
+import json
 import os
 import shlex
 import shutil
@@ -23,6 +24,7 @@ ROOT = Path(__file__).resolve().parent.parent
 COUPLET = ROOT / "target/release/couplet"
 Command = Sequence[str | Path]
 PEER: Command = [sys.executable, ROOT / "benches/peers/csl_numpy.py"]
+DDCM: Command = [sys.executable, ROOT / "benches/peers/ddcm_numpy.py"]
 CSL: Command = ["apply", "--model", "csl"]
 
 
@@ -123,6 +125,52 @@ def against_peer(faces: Path, runs: int) -> None:
         compare(work, [*PEER, "apply", "peer.npz", source, output], *CSL, source, "-o", output)
 
 
+def papers(faces: Path, runs: int) -> None:
+    """2DDCM and the two styles. A style's peer gets the settings that `train` picks."""
+
+    def compare(work: str, peer: Command, *ours: str | Path) -> None:
+        numpy, one = race([peer, couplet(*ours)], runs)
+        row(work, numpy, one, f"{numpy.seconds / one.seconds:.2f}x")
+
+    def both(name: str, peer: Command, flags: Command, method: Command, stack: str) -> None:
+        training: Command = ["train", "--target", *flags, *method]
+        compare(
+            f"{name}, train",
+            [*peer, "train", flags[0], "p.npz", *flags[1:]],
+            *training,
+            "-o",
+            "out/m",
+        )
+        measure(couplet(*training, "-o", "m"))
+        ours = ["apply", "--model", "m", stack, "-o", "out/made.npy"]
+        compare(
+            f"{name}, apply to {int(stack[:-4]):,}",
+            [*peer, "apply", "p.npz", stack, ours[-1]],
+            *ours,
+        )
+
+    row("one thread", "NumPy", "Couplet", "ratio")
+    row(*["---"] * 4)
+    both("2DDCM", DDCM, [faces], ["--method", "2ddcm"], inputs(faces, 100_000, ".npy"))
+    measure(
+        couplet("apply", "--model", "bicubic", inputs(faces, 10_000, ".npy"), "-o", "010000.npy")
+    )
+    for style in ("poster-edge", "halftone"):
+        measure(couplet("render", style, faces, "-o", style))
+        tuning = couplet("train", "--target", style, "--source", faces, "-o", "m", "--json")
+        row(f"{style}, train with no flags", "", *race([tuning], 1), "")
+        chosen = json.loads(subprocess.check_output(tuning))["model"]["settings"]
+        flags = [f"--dim={chosen['dim']}", "--patch={}x{}".format(*chosen["patch"])]
+        flags.append(f"--components={chosen['components']}")
+        both(
+            f"{style}, {' '.join(flags)}",
+            PEER,
+            [style, "--source", faces, *flags],
+            [],
+            "010000.npy",
+        )
+
+
 def scaling(faces: Path, runs: int) -> None:
     """Ten times the faces, and a finished job run again."""
     row("one thread", "10,000 faces", "100,000 faces", "time a face, large against small")
@@ -154,6 +202,7 @@ def streams(_faces: Path, _runs: int) -> None:
 
 SECTIONS: dict[str, Callable[[Path, int], None]] = {
     "peer": against_peer,
+    "papers": papers,
     "scaling": scaling,
     "streams": streams,
 }

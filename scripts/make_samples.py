@@ -51,7 +51,7 @@ def sheet(columns: dict[str, Path], names: list[str]) -> Image.Image:
 
 def main() -> None:
     """Writes the samples and the picture."""
-    hopper = Image.open(cbook.get_sample_data("grace_hopper.jpg"))
+    hopper = Image.open(str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)))
     collins = Image.fromarray(data.astronaut())
     faces = {
         "collins.png": align(collins, [203.5 + 101j, 246.5 + 103.5j, 224 + 145j]),

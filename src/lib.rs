@@ -27,19 +27,23 @@ pub mod methods;
 mod model;
 mod picture;
 mod scratch;
+mod sheet;
 #[doc(hidden)]
 pub mod stage;
 
 pub use backend::gpu::{Adapter, Adapters};
 pub use engine::{Device, Engine, Runner, Training, Watch};
 pub use error::{Error, ErrorKind, Printable, Result};
-pub use eval::{Evaluation, Luma, MAX_PSNR, Scores, Scoring};
-pub use job::{Counts, Dataset, Fit, Job, Options, Progress, Shard, Summary};
-pub use methods::{Csl, Degrade, HeldOut, Method, Network, Step};
+pub use eval::{Comparison, Entrant, Evaluation, Luma, MAX_PSNR, Report, Scores, Scoring};
+pub use job::{Counts, Dataset, Fit, Job, Options, Progress, Shard, Summary, Task};
+pub use methods::{
+    Baker, Csl, Ddcm, Degrade, Eigentransform, HeldOut, Liu, Method, Network, Settings, Step,
+    Subspaces, Transform,
+};
 pub use model::{BUILT_IN, DEFAULT_MODEL, FORMAT, Info, Model};
 pub use picture::{
     Filter, Format, Level, Loss, MAX_FILE_BYTES, MAX_INPUT_PIXELS, MAX_PIXELS, MAX_SIDE, Pairs,
-    Shape, Stack,
+    Shape, Stack, Style,
 };
 
 /// Locks a mutex. A panic in another thread reaches the caller through its join, so the poison

@@ -2,9 +2,10 @@
 
 It does the work of `couplet train` and `couplet apply` on grey pictures, with the same
 defaults. Every step is a BLAS product batched over patches; nothing loops over single faces
-except Pillow's codecs. Work is cut into blocks that stay in cache. It takes 96x120 faces only.
+except Pillow's codecs. Work is cut into blocks that stay in cache. It takes 96x120 targets only,
+and patches that overlap by exactly half.
 
-    csl_numpy.py train TARGET_DIR MODEL.npz [--components K]
+    csl_numpy.py train TARGET_DIR MODEL.npz [--source DIR] [--components K] [--dim D] [--patch WxH]
     csl_numpy.py apply MODEL.npz INPUT.npy OUTPUT.npy
     csl_numpy.py apply MODEL.npz INPUT_DIR OUTPUT_DIR
 """
@@ -24,8 +25,6 @@ Indices = NDArray[np.intp]
 
 LARGE = (120, 96)
 SCALE = 4
-PATCH = (5, 4)  # rows and columns of a source patch
-GRID = 11
 RIDGE = 1e-6
 EM_ROUNDS = 20
 CBT_ROUNDS = 10
@@ -36,26 +35,31 @@ FACES_A_BLOCK = 256
 
 def corners(side: int, patch: int) -> Indices:
     """Evenly spread patch corners along one axis."""
-    return np.floor(np.linspace(0, side - patch, GRID) + 0.5).astype(np.intp)
+    return np.floor(np.linspace(0, side - patch, 2 * side // patch - 1) + 0.5).astype(np.intp)
 
 
-def windows(shape: tuple[int, ...], scale: int) -> Indices:
+def windows(shape: tuple[int, ...], patch: Indices) -> Indices:
     """The flat pixel indices of each patch: patches x pixels."""
     height, width = shape
-    rows, cols = PATCH[0] * scale, PATCH[1] * scale
+    rows, cols = patch
     ys = corners(height, rows)[:, None] + np.arange(rows)
     xs = corners(width, cols)[:, None] + np.arange(cols)
     pixels: Indices = ys[:, None, :, None] * width + xs[None, :, None, :]
-    return pixels.reshape(GRID**2, -1)
+    return pixels.reshape(-1, rows * cols)
+
+
+def keys(distances: Doubles) -> Doubles:
+    """Keys' cubic kernel with a = -0.5."""
+    t = np.abs(distances)
+    near, far = (1.5 * t - 2.5) * t * t + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2
+    return np.where(t < 1, near, np.where(t < 2, far, 0))
 
 
 def shrinker(side: int) -> Floats:
     """The matrix of antialiased Keys bicubic shrinking with clamped edges."""
     centres = (np.arange(side // SCALE)[:, None] + 0.5) * SCALE - 0.5
     taps = np.arange(-2 * SCALE, side + 2 * SCALE)
-    t = np.abs(taps - centres) / SCALE
-    near, far = (1.5 * t - 2.5) * t * t + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2
-    weights = np.where(t < 1, near, np.where(t < 2, far, 0)) / SCALE
+    weights = keys((taps - centres) / SCALE) / SCALE
     matrix: Floats = (weights @ np.eye(side)[taps.clip(0, side - 1)]).astype(np.float32)
     return matrix
 
@@ -135,26 +139,37 @@ def coupled_transforms(uu: Doubles, vu: Doubles, vv: Doubles) -> tuple[Doubles, 
     return forward, backward
 
 
-def train(folder: Path, output: Path, components: int) -> None:
-    """Learns both directions from a folder of grey pictures."""
+def read(folder: Path) -> Floats:
+    """A folder of grey pictures."""
     from PIL import Image  # Applying does not pay for this import.
 
-    large = np.stack([np.asarray(Image.open(p)) for p in sorted(folder.glob("*.png"))])
-    large = large.astype(np.float32)
-    faces, height, width = large.shape
-    small = np.floor(shrinker(height) @ large @ shrinker(width).T + 0.5).clip(0, 255)
-    (x, mean_x), (y, mean_y) = centred(small), centred(large)
-    x_windows, y_windows = windows(small.shape[1:], 1), windows(large.shape[1:], SCALE)
+    pictures = [np.asarray(Image.open(path)) for path in sorted(folder.glob("*.png"))]
+    return np.stack(pictures).astype(np.float32)
 
-    patches, dim = x_windows.shape
+
+def shrunk(large: Floats) -> Floats:
+    """Sources as Couplet makes them."""
+    small: Floats = np.floor(shrinker(LARGE[0]) @ large @ shrinker(LARGE[1]).T + 0.5).clip(0, 255)
+    return small
+
+
+def train(
+    small: Floats, large: Floats, output: Path, components: int, dim: int, patch: Indices
+) -> None:
+    """Learns both directions. A source patch has `patch` rows and columns."""
+    (x, mean_x), (y, mean_y) = centred(small), centred(large)
+    faces, scale = len(large), large.shape[1] // small.shape[1]
+    x_windows, y_windows = windows(small.shape[1:], patch), windows(LARGE, scale * patch)
+
+    patches = len(x_windows)
     codes = np.ones((patches, 2, dim + 1, faces), np.float32)
-    p_x = np.empty((patches, dim, dim), np.float32)
+    p_x = np.empty((patches, dim, x_windows.shape[1]), np.float32)
     p_y = np.empty((patches, dim, y_windows.shape[1]), np.float32)
     for start in range(0, patches, PATCHES_A_BLOCK):
         block = slice(start, start + PATCHES_A_BLOCK)
         xs, ys = x[x_windows[block]], y[y_windows[block]]
-        left, _, p_y[block] = np.linalg.svd(xs @ ys.mT, full_matrices=False)
-        p_x[block] = left.mT
+        left, _, right = np.linalg.svd(xs @ ys.mT, full_matrices=False)
+        p_x[block], p_y[block] = left.mT[:, :dim], right[:, :dim]
         codes[block, 0, :dim], codes[block, 1, :dim] = p_x[block] @ xs, p_y[block] @ ys
 
     weights = np.ones((patches, 1, faces), np.float32)
@@ -167,6 +182,7 @@ def train(folder: Path, output: Path, components: int) -> None:
     maps = coupled_transforms(covariance[..., u, u], covariance[..., v, u], covariance[..., v, v])
 
     model = {"p_x": p_x, "p_y": p_y, "mean_x": mean_x, "mean_y": mean_y}
+    model["shapes"] = np.array([small.shape[1:], patch, scale * patch], np.float32)
     for name, linear, own, other in [("forward", maps[0], u, v), ("reverse", maps[1], v, u)]:
         whiten, log_scale = gates(mean[..., own], covariance[..., own, own])
         bias = mean[..., other, None] - linear @ mean[..., own, None]
@@ -176,69 +192,77 @@ def train(folder: Path, output: Path, components: int) -> None:
     np.savez(output, allow_pickle=False, **model)
 
 
-def blend_weights(shape: tuple[int, int]) -> Floats:
+def blend_weights(patch: Indices) -> Floats:
     """Each patch's share of each of its pixels: patches x pixels."""
     profiles = [
-        np.exp(-(((np.arange(side) - (side - 1) / 2) / (SIGMA * side)) ** 2))
-        for side in (PATCH[0] * SCALE, PATCH[1] * SCALE)
+        np.exp(-(((np.arange(side) - (side - 1) / 2) / (SIGMA * side)) ** 2)) for side in patch
     ]
-    pixels = windows(shape, SCALE)
+    pixels = windows(LARGE, patch)
     weights = np.broadcast_to(np.outer(*profiles).ravel(), pixels.shape)
     shares: Floats = (weights / np.bincount(pixels.ravel(), weights.ravel())[pixels]).astype("f4")
     return shares
 
 
 def enlarger(model_path: Path) -> Callable[[Bytes], Bytes]:
-    """Packs a model, and gives the function that enlarges a block of faces with it."""
+    """Packs a model, and gives the function that maps a block of faces with it."""
     model = dict(np.load(model_path))
-    height, width = LARGE
-    x_windows = windows((height // SCALE, width // SCALE), 1)
+    source, patch, large_patch = model["shapes"].astype(np.intp)
+    x_windows, cell = windows(source, patch), large_patch // 2
+    down, across = np.array(LARGE) // cell - 1
     patches, components, _, rows = model["forward"].shape
-    dim = rows - 1
+    dim, window = rows - 1, x_windows.shape[1]
 
-    # One product takes a window's bytes and a one to every whitened and mapped code.
-    project = np.zeros((patches, rows, rows), np.float32)
-    project[:, :dim, :dim] = model["p_x"] / 255
-    project[:, :dim, dim:] = -model["p_x"] @ model["mean_x"][x_windows, None]
-    project[:, dim, dim] = 1
-    encode = (model["forward"].reshape(patches, -1, rows) @ project).reshape(GRID, GRID, -1, rows)
-    offset = model["forward_offset"].reshape(GRID, GRID, components, 1)
-    gather = np.concatenate([x_windows, np.full((patches, 1), -1)], 1).reshape(GRID, GRID, rows)
+    # One product takes a window's bytes and a one to every whitened and mapped code, unless two
+    # take fewer multiplications. A lone component needs no whitening.
+    project = np.zeros((patches, rows, window + 1), np.float32)
+    project[:, :dim, :window] = model["p_x"] / 255
+    project[:, :dim, window:] = -model["p_x"] @ model["mean_x"][x_windows, None]
+    project[:, dim, window] = 1
+    maps = model["forward"][:, :, dim if components == 1 else 0 :].reshape(patches, -1, rows)
+    products = [project, maps] if components > 1 and window > dim else [maps @ project]
+    products = [each.reshape(down, across, *each.shape[1:]) for each in products]
+    offset = model["forward_offset"].reshape(down, across, components, 1)
+    gather = np.concatenate([x_windows, np.full((patches, 1), -1)], 1).reshape(down, across, -1)
 
     # Patches overlap by half, so each cell of the output is one product over its four patches.
-    cell = (PATCH[0] * SCALE // 2, PATCH[1] * SCALE // 2)
-    basis = 255 * model["p_y"] * blend_weights((height, width))[:, None]
-    quarters = basis.reshape(GRID, GRID, dim, 2, cell[0], 2, cell[1])
-    decode = np.zeros((GRID + 1, GRID + 1, 2, 2, dim, *cell), np.float32)
+    basis = 255 * model["p_y"] * blend_weights(large_patch)[:, None]
+    quarters = basis.reshape(down, across, dim, 2, cell[0], 2, cell[1])
+    decode = np.zeros((down + 1, across + 1, 2, 2, dim, *cell), np.float32)
     for dy, dx in np.ndindex(2, 2):
-        decode[dy : dy + GRID, dx : dx + GRID, 1 - dx, 1 - dy] = quarters[:, :, :, dy, :, dx]
-    decode = decode.reshape(GRID + 1, GRID + 1, 4 * dim, -1)
-    mean = (255 * model["mean_y"] + 0.5).reshape(GRID + 1, cell[0], GRID + 1, cell[1])
-    mean = mean.transpose(0, 2, 1, 3).reshape(GRID + 1, GRID + 1, 1, -1)
+        decode[dy : dy + down, dx : dx + across, 1 - dx, 1 - dy] = quarters[:, :, :, dy, :, dx]
+    decode = decode.reshape(down + 1, across + 1, 4 * dim, -1)
+    mean = (255 * model["mean_y"] + 0.5).reshape(down + 1, cell[0], across + 1, cell[1])
+    mean = mean.transpose(0, 2, 1, 3).reshape(down + 1, across + 1, 1, -1)
 
     def enlarge(block: Bytes) -> Bytes:
         count = len(block)
         x = np.ones((block[0].size + 1, count), np.float32)
         x[:-1] = block.reshape(count, -1).T
         # The codes of the grid's last two rows, with an empty patch at either end.
-        v = np.zeros((GRID + 2, 2, dim, count), np.float32)
+        v = np.zeros((across + 2, 2, dim, count), np.float32)
         pairs = np.lib.stride_tricks.as_strided(
-            v, (GRID + 1, 4 * dim, count), (v.strides[0], *v.strides[2:])
+            v, (across + 1, 4 * dim, count), (v.strides[0], *v.strides[2:])
         )
-        # A cell's row of eight bytes moves as one word.
-        large = np.empty((count, GRID + 1, cell[0], GRID + 1), np.uint64)
-        for row in range(GRID + 1):
+        # A cell's row of bytes moves as one word.
+        large = np.empty((count, down + 1, cell[0], across + 1), f"u{cell[1]}")
+        for row in range(down + 1):
             v[:, 0] = v[:, 1]
-            if row < GRID:
-                both = (encode[row] @ x[gather[row]]).reshape(GRID, components, 2, dim, count)
-                distance = np.einsum("pkdn,pkdn->pkn", both[:, :, 0], both[:, :, 0])
-                posterior = softmax(offset[row] - 0.5 * distance)
-                np.einsum("pkn,pkdn->pdn", posterior, both[:, :, 1], out=v[1:-1, 1])
+            if row < down:
+                both = x[gather[row]]
+                for product in products:
+                    both = product[row] @ both
+                if components == 1:
+                    v[1:-1, 1] = both
+                else:
+                    both = both.reshape(across, components, 2, dim, count)
+                    distance = np.einsum("pkdn,pkdn->pkn", both[:, :, 0], both[:, :, 0])
+                    posterior = softmax(offset[row] - 0.5 * distance)
+                    np.einsum("pkn,pkdn->pdn", posterior, both[:, :, 1], out=v[1:-1, 1])
             cells = pairs.mT @ decode[row]
             cells += mean[row]
             levels = cells.clip(0, 255, out=cells).astype(np.uint8)
-            large[:, row] = levels.view(np.uint64).transpose(1, 2, 0)
-        return large.view(np.uint8).reshape(count, height, width)
+            large[:, row] = levels.view(large.dtype).transpose(1, 2, 0)
+        return large.view(np.uint8).reshape(count, *LARGE)
 
     return enlarge
 
@@ -266,18 +290,27 @@ def apply_to_folder(enlarge: Callable[[Bytes], Bytes], source: Path, output: Pat
             Image.fromarray(face).save(output / path.name, compress_level=1, compress_type=Z_RLE)
 
 
+def apply(enlarge: Callable[[Bytes], Bytes], source: Path, output: Path) -> None:
+    """Enlarges a folder or a stack."""
+    (apply_to_folder if source.is_dir() else apply_to_stack)(enlarge, source, output)
+
+
 def main() -> None:
     """Runs the command line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=["train", "apply"])
     parser.add_argument("paths", nargs="+", type=Path)
     parser.add_argument("--components", type=int, default=4)
+    parser.add_argument("--source", type=Path)
+    parser.add_argument("--dim", type=int, default=20)
+    parser.add_argument("--patch", default="4x5")
     args = parser.parse_args()
     if args.command == "train":
-        train(args.paths[0], args.paths[1], args.components)
+        large, patch = read(args.paths[0]), np.array(args.patch.split("x")[::-1], np.intp)
+        small = read(args.source) if args.source else shrunk(large)
+        train(small, large, args.paths[1], args.components, args.dim, patch)
     else:
-        model, source, output = args.paths
-        (apply_to_folder if source.is_dir() else apply_to_stack)(enlarger(model), source, output)
+        apply(enlarger(args.paths[0]), *args.paths[1:])
 
 
 if __name__ == "__main__":

@@ -11,6 +11,9 @@ struct Batch {
     height: u32,
     // The fours of pixels that one workgroup of moments.wgsl sums.
     quads: u32,
+    // The size of an output picture, which may end inside its last places.
+    picture_width: u32,
+    picture_height: u32,
 }
 
 @group(0) @binding(0) var<uniform> batch: Batch;

@@ -1,13 +1,10 @@
 //! A network's weights as both back ends read them, and its gradient as both write it.
 
-use crate::picture::{Filter, Taps};
-use crate::stage::{Convolution, Matrices, Net, WINDOW};
+use crate::picture::{Filter, Shape, Taps};
+use crate::stage::{Cells, Convolution, Matrices, Net, WINDOW};
 
 /// Channels are padded with zeros to a multiple of this.
 pub(super) const GROUP: usize = 16;
-
-/// The padded channels of a pixel's window.
-pub(super) const WINDOW_CHANNELS: usize = padded(WINDOW * WINDOW);
 
 pub(super) const fn padded(channels: usize) -> usize {
     channels.next_multiple_of(GROUP)
@@ -43,6 +40,34 @@ impl Sizes {
     fn starts(self, inputs: usize) -> impl Iterator<Item = usize> {
         let rows = (0..self.taps).flat_map(move |tap| (tap * self.inputs..).take(inputs));
         rows.chain([self.rows() - 1]).map(move |row| row * self.outputs)
+    }
+}
+
+/// How a network's grid lies on its pictures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Cell {
+    /// The new pixels along each side of a place.
+    pub side: usize,
+    /// The channels of the input, if a place reads its own cell and not a window.
+    pub input: Option<usize>,
+    /// The channels of the output.
+    pub output: usize,
+}
+
+impl Cell {
+    pub(super) fn of(net: &Net) -> Self {
+        let [input, output] = net.colours();
+        Self { side: net.enlarge.scale, input: net.cells.is_some().then_some(input), output }
+    }
+
+    /// The new levels in one row of a place.
+    pub(super) fn row_len(self) -> usize {
+        self.side * self.output
+    }
+
+    /// The grid under an output.
+    pub(super) fn grid(self, output: Shape) -> Shape {
+        Shape::grey(output.width.div_ceil(self.side), output.height.div_ceil(self.side))
     }
 }
 
@@ -82,15 +107,21 @@ impl Layer {
         back
     }
 
-    /// Bicubic enlargement, from a pixel's window to its new pixels.
-    pub fn bicubic(scale: usize) -> Self {
+    /// From a place's window to its new levels, before any detail.
+    pub fn base(net: &Net) -> Self {
+        let Some(Cells { base, .. }) = &net.cells else { return Self::bicubic(net.enlarge.scale) };
+        let biases = Matrices::zeros([1, 1, base.shape()[2]]).into();
+        Self::new(&Convolution { weights: base.clone(), biases })
+    }
+
+    fn bicubic(scale: usize) -> Self {
         let taps = Taps::new(Filter::Bicubic, WINDOW, WINDOW * scale);
         let weight = |input: usize, output: usize| {
             let output = WINDOW / 2 * scale + output;
             *taps.of(output).get(input.wrapping_sub(taps.starts[output])).unwrap_or(&0.0)
         };
         let outputs = padded(scale * scale);
-        let mut layer = Self::zeros(Sizes { taps: 1, inputs: WINDOW_CHANNELS, outputs });
+        let mut layer = Self::zeros(Sizes { taps: 1, inputs: padded(WINDOW * WINDOW), outputs });
         for (input, row) in (0..WINDOW * WINDOW).zip(layer.values.chunks_exact_mut(outputs)) {
             for (output, value) in (0..scale * scale).zip(row) {
                 *value =
@@ -114,7 +145,7 @@ pub(super) fn positions(net: &Net) -> Vec<f32> {
 
 /// Where each layer's values start in a flat gradient, then those of the positions, then its end.
 pub(super) fn offsets(net: &Net) -> Vec<usize> {
-    let area = net.only_size().map_or(0, |[width, height]| width * height);
+    let area = net.only_grid().map_or(0, |[width, height]| width * height);
     let lens =
         net.layers().map(|layer| Sizes::of(layer).len()).chain([area * padded(net.channels())]);
     let ends = lens.scan(0, |end, len| {

@@ -8,11 +8,12 @@ pub mod cpu;
 pub mod gpu;
 mod layers;
 mod panels;
+mod steps;
 
-pub use self::layers::Sizes;
+pub use self::layers::{Cell, Sizes};
 use crate::Result;
 use crate::picture::{Level, Pairs, Shape, Stack};
-use crate::stage::{Gates, Grid, Matrices, Net, Pipeline};
+use crate::stage::{Gates, Grid, Matrices, Net, Pipeline, Windows};
 
 /// Whole steps of training and applying, each over all patches at once.
 pub trait Backend: Sync {
@@ -31,6 +32,11 @@ pub trait Backend: Sync {
     /// The columns of one matrix for each patch.
     fn columns(&self, matrices: &Matrices) -> Result<Self::Samples>;
 
+    /// Other patches of the same samples, without a copy. The rows are a picture's levels if the
+    /// samples came from [`Self::windows`], and otherwise the values of one patch after another.
+    /// There, each axis steps either by whole patches or within one.
+    fn view(&self, samples: &Self::Samples, windows: &Windows) -> Result<Self::Samples>;
+
     /// Each patch's `basis` times each of its samples.
     fn project(&self, samples: &Self::Samples, basis: &Matrices) -> Result<Self::Samples>;
 
@@ -46,8 +52,8 @@ pub trait Backend: Sync {
         wanted: &[[usize; 2]],
     ) -> Result<Expectation>;
 
-    /// Runs a network on grey pairs, forwards and backwards. A workspace serves one shape of
-    /// network and of batch.
+    /// Runs a network on pairs of whole cells, forwards and backwards. A workspace serves one
+    /// network and one shape of batch.
     fn gradient(
         &self,
         workspace: &mut Self::Workspace,

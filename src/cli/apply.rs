@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use couplet::{DEFAULT_MODEL, Fit, Format, Job, Model, Options, Result, Shard, Summary};
+use couplet::{DEFAULT_MODEL, Fit, Format, Job, Model, Options, Result, Shard, Summary, Task};
 use serde_json::json;
 
 use super::output::{COULD_NOT_RUN, Outcome, complain, counted, error_json};
@@ -32,7 +32,11 @@ impl Apply {
         let model = Model::open(&self.model)?;
         let mut options = Options::default();
         (options.size, options.fit) = (self.size, self.fit.unwrap_or_default());
-        self.files.run(global, &if self.reverse { model.reversed()? } else { model }, options)
+        self.files.run(
+            global,
+            &Task::Apply(if self.reverse { model.reversed()? } else { model }),
+            options,
+        )
     }
 }
 
@@ -66,12 +70,12 @@ impl Files {
         self.output == Path::new("-")
     }
 
-    pub fn run(self, global: &Global, model: &Model, mut options: Options) -> Result<Outcome> {
+    pub fn run(self, global: &Global, task: &Task, mut options: Options) -> Result<Outcome> {
         (options.format, options.quality, options.keep_metadata) =
             (self.format, self.quality, self.keep_metadata);
         (options.overwrite, options.shard) = (self.overwrite, self.shard);
         let (job, engine) = (Job::new(self.inputs, self.output, options)?, global.engine()?);
-        let (summary, signal) = watch::run(&job, &engine, model, global.quiet)?;
+        let (summary, signal) = watch::run(&job, &engine, task, global.quiet)?;
 
         for (loss, &count) in &summary.losses {
             log::warn!(
@@ -86,7 +90,10 @@ impl Files {
             () => u8::from(!summary.failures.is_empty()),
         };
         let mut json = json!({
-            "model": model.name(),
+            "model": match task {
+                Task::Apply(model) => Some(model.name()),
+                _ => None,
+            },
             "device": summary.device,
             "seconds": summary.seconds,
             "failures": summary.failures.iter().map(error_json).collect::<Vec<_>>(),

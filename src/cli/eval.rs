@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use couplet::{DEFAULT_MODEL, Luma, Model, Result, Scoring};
+use couplet::{DEFAULT_MODEL, Entrant, Error, Luma, Model, Printable, Report, Result, Scoring};
 use serde_json::json;
 
 use super::output::{Outcome, counted, row, table};
@@ -14,8 +14,15 @@ pub struct Eval {
     #[command(flatten)]
     data: Data,
     /// A model file, or photo, face, csl, bicubic or bspline; give the flag once for each
-    #[arg(long = "model", value_name = "MODEL", default_value = DEFAULT_MODEL)]
+    /// [default: photo, unless there are --outputs]
+    #[arg(long = "model", value_name = "MODEL")]
     models: Vec<PathBuf>,
+    /// Another tool's results, named as the targets are; give the flag once for each
+    #[arg(long, value_name = "NAME=DIR", value_parser = outputs)]
+    outputs: Vec<Entrant>,
+    /// Write index.html, a page to look at, and scores.csv into this folder
+    #[arg(long, value_name = "DIR")]
+    report: Option<PathBuf>,
     /// Score the way from targets back to sources
     #[arg(long)]
     reverse: bool,
@@ -27,8 +34,21 @@ pub struct Eval {
     luma: String,
 }
 
+fn outputs(text: &str) -> Result<Entrant, &'static str> {
+    match text.split_once('=') {
+        Some((name, path)) if !name.is_empty() && !path.is_empty() => {
+            Ok(Entrant::Outputs { name: name.to_owned(), path: path.into() })
+        }
+        _ => Err("expected a name and a folder, such as gan=results/gan"),
+    }
+}
+
 impl Eval {
     pub fn run(mut self, global: &Global) -> Result<Outcome> {
+        let report = self.report.map(Report::new).transpose()?;
+        if self.models.is_empty() && self.outputs.is_empty() {
+            self.models.push(DEFAULT_MODEL.into());
+        }
         if !self.models.contains(&"bicubic".into()) {
             self.models.insert(0, "bicubic".into());
         }
@@ -37,10 +57,22 @@ impl Eval {
         let (pictures, mut scoring) = (dataset.count(), Scoring::default());
         (scoring.border, scoring.luma) =
             (self.border, if self.luma == "studio" { Luma::Studio } else { Luma::Full });
-        let results = scoring.evaluate(&global.engine()?, dataset, &models, self.reverse)?;
+        let mut entrants: Vec<_> = models.into_iter().map(Entrant::Model).collect();
+        for outputs in self.outputs {
+            if entrants.iter().any(|other| other.name() == outputs.name()) {
+                return Err(Error::input(format!(
+                    "the name \"{}\" of --outputs is taken",
+                    outputs.name()
+                )));
+            }
+            entrants.push(outputs);
+        }
+        let comparison = scoring.contest(&global.engine()?, dataset, &entrants, self.reverse)?;
+        report.iter().try_for_each(|report| report.write(&comparison))?;
+        let results = comparison.results();
 
         let mut rows = vec![row!["model", "device", "PSNR", "SSIM", "MSE"]];
-        for couplet::Evaluation { model, scores, device, .. } in &results {
+        for couplet::Evaluation { model, scores, device, .. } in results {
             let ssim = scores.ssim.map_or("-".to_owned(), |ssim| format!("{ssim:.4}"));
             rows.push(row![
                 model,
@@ -50,8 +82,13 @@ impl Eval {
                 format!("{:.6}", scores.mse)
             ]);
         }
-        let text =
+        let mut text =
             format!("{}means over {}\n", table(&rows, 2), counted(pictures as u64, "picture"));
-        Ok(Outcome::answer(text, json!({ "pictures": pictures, "results": results })))
+        let page = report.map(|report| report.page().to_string_lossy().into_owned());
+        text.extend(page.iter().map(|page| format!("the report is {}\n", Printable(page))));
+        Ok(Outcome::answer(
+            text,
+            json!({ "pictures": pictures, "results": results, "report": page }),
+        ))
     }
 }

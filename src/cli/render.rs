@@ -1,7 +1,7 @@
 //! `couplet render`.
 
 use clap::{Args, ValueEnum};
-use couplet::{Model, Options, Result};
+use couplet::{Error, Model, Options, Result, Style, Task};
 
 use super::Global;
 use super::apply::Files;
@@ -9,25 +9,35 @@ use super::output::Outcome;
 
 #[derive(Args)]
 pub struct Render {
-    style: Style,
-    /// How many times to shrink
-    #[arg(long, default_value_t = 4, value_name = "N")]
-    scale: usize,
+    #[arg(value_name = "STYLE")]
+    kind: Kind,
+    /// For low-res, how many times to shrink [default: 4]
+    #[arg(long, value_name = "N")]
+    scale: Option<usize>,
     #[command(flatten)]
     pub files: Files,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Style {
+enum Kind {
     /// Antialiased bicubic shrinking, as `train` and `eval` make their sources
     LowRes,
+    /// Five tones of each colour, with black ink along edges
+    PosterEdge,
+    /// Dots on a screen at 45 degrees
+    Halftone,
 }
 
 impl Render {
     pub fn run(self, global: &Global) -> Result<Outcome> {
-        let model = match self.style {
-            Style::LowRes => Model::shrinking(self.scale)?,
+        let task = match (self.kind, self.scale) {
+            (Kind::LowRes, scale) => Task::Apply(Model::shrinking(scale.unwrap_or(4))?),
+            (_, Some(_)) => {
+                return Err(Error::input("--scale is for low-res alone: a style keeps the size"));
+            }
+            (Kind::PosterEdge, None) => Task::Render(Style::PosterEdge),
+            (Kind::Halftone, None) => Task::Render(Style::Halftone),
         };
-        self.files.run(global, &model, Options::default())
+        self.files.run(global, &task, Options::default())
     }
 }

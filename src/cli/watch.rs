@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use couplet::{Counts, Engine, Job, Model, Progress, Result, Summary};
+use couplet::{Counts, Engine, Job, Progress, Result, Summary, Task};
 use indicatif::HumanCount;
 
 use super::meter::{Meter, SHORT, TICK, catch_signals};
@@ -17,14 +17,14 @@ use super::output::{complain, say};
 const GRACE: Duration = Duration::from_secs(3);
 
 /// Also returns the signal that stopped the job, or zero.
-pub fn run(job: &Job, engine: &Engine, model: &Model, quiet: bool) -> Result<(Summary, u8)> {
+pub fn run(job: &Job, engine: &Engine, task: &Task, quiet: bool) -> Result<(Summary, u8)> {
     let signal = catch_signals()?;
     let (progress, total, over) = (Progress::default(), OnceLock::new(), AtomicBool::new(false));
     let summary = std::thread::scope(|scope| {
         let (sender, receiver) = mpsc::channel::<()>();
         let running = scope.spawn(|| {
             let _ends_the_wait = sender;
-            job.run_watched(engine, model, &progress)
+            job.perform(engine, task, &progress)
         });
         let (mut view, mut counting, mut stopped_at) = (View::new(), None, None);
         while receiver.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {

@@ -87,6 +87,7 @@ impl Runner {
         let shapes @ [source, _] = match self.model.pipeline().plan() {
             Plan::Resample(stage) => return stage.output(input),
             Plan::Patches(stages) => stages.shapes(),
+            Plan::Table(table) => table.shapes(),
             Plan::Net(net) => net.shapes(input),
         };
         if input.size() != source.size() {
@@ -130,8 +131,9 @@ impl Runner {
         self.pool.install(|| match self.model.pipeline().plan() {
             Plan::Resample(_) => self.run([shape, result], input, output),
             Plan::Patches(stages) => self.run_learned(stages.shapes(), shape, input, output),
+            Plan::Table(table) => self.run_learned(table.shapes(), shape, input, output),
             Plan::Net(net) => {
-                let tiling = [net.reach(), self.pool.current_num_threads()];
+                let tiling = [net.reach(), net.cell(), self.pool.current_num_threads()];
                 tiles::apply([shape, result], tiling, input, output, |shape, input, output| {
                     self.run_learned(net.shapes(shape), shape, input, output)
                 })

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::picture::{Level, Shape};
 use crate::stage::MAX_ALIGNED_SIDE;
 
-/// The longest side of a tile. Its field then fits a last-level cache, and overlap adds a quarter.
+/// The longest side of a tile, in places of the network's grid. Its field then fits a last-level cache, and overlap adds a quarter.
 /// It is the same for any number of threads, as the results must be.
 const SIDE: usize = 256;
 
@@ -25,6 +25,16 @@ struct Cuts {
 }
 
 impl Cuts {
+    /// Every tile starts on a cell's edge, and ends as far inside one as the picture does.
+    fn of_cells(len: usize, reach: usize, cell: usize) -> Self {
+        let Self { side, tiles } = Self::new(len.div_ceil(cell), reach);
+        let pixels = |(start, kept): (usize, Range<usize>)| {
+            (start * cell, kept.start * cell..len.min(kept.end * cell))
+        };
+        let side = side * cell - (len.next_multiple_of(cell) - len);
+        Self { side, tiles: tiles.into_iter().map(pixels).collect() }
+    }
+
     fn new(len: usize, reach: usize) -> Self {
         let inner = len.saturating_sub(2 * reach);
         let count = inner.div_ceil(SIDE - 2 * reach).max(1);
@@ -41,16 +51,16 @@ impl Cuts {
     }
 }
 
-/// Has `run` enlarge pictures, a few tiles for each of `threads` at a time. A pixel's result
-/// may depend on the pixels up to `reach` away.
+/// Has `run` map pictures, a few tiles for each of `threads` at a time. A pixel's result may depend
+/// on those up to `reach` cells away, of `cell` pixels each.
 pub(super) fn apply<T: Level>(
     [from, to]: [Shape; 2],
-    [reach, threads]: [usize; 2],
+    [reach, cell, threads]: [usize; 3],
     input: &[T],
     output: &mut [T],
     run: impl Fn(Shape, &[T], &mut [T]) -> Result<()>,
 ) -> Result<()> {
-    let [across, down] = from.size().map(|len| Cuts::new(len, reach));
+    let [across, down] = from.size().map(|len| Cuts::of_cells(len, reach, cell));
     let (tile, scale) =
         (Shape { width: across.side, height: down.side, ..from }, to.width / from.width);
     if tile == from {

@@ -1,16 +1,22 @@
 //! Scoring models against the truth.
 
+mod entrant;
+mod gallery;
+mod report;
 mod scores;
 
 use rayon::prelude::*;
 use serde::Serialize;
 
+pub use self::entrant::Entrant;
+use self::entrant::Running;
+use self::gallery::Gallery;
+pub use self::report::Report;
 pub use self::scores::{Luma, MAX_PSNR, Scores, Scoring};
 use crate::error::{Result, ensure};
 use crate::job::Dataset;
-use crate::picture::{Filter, Pairs, Shape, Stack};
-use crate::stage::Resample;
-use crate::{Engine, Model, Runner};
+use crate::picture::Stack;
+use crate::{Engine, Model};
 
 /// One model's scores over a whole set.
 #[derive(Clone, Debug, Serialize)]
@@ -23,6 +29,30 @@ pub struct Evaluation {
     pub scores: Scores,
     /// What ran it.
     pub device: String,
+    /// The scores of each picture, in the order of [`Comparison::names`].
+    #[serde(skip)]
+    pub each: Vec<Scores>,
+}
+
+/// Several entrants' scores on one set, and a few cases for a [`Report`] to show.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    results: Vec<Evaluation>,
+    names: Vec<String>,
+    gallery: Gallery,
+    scoring: Scoring,
+}
+
+impl Comparison {
+    /// In the order of the entrants.
+    pub fn results(&self) -> &[Evaluation] {
+        &self.results
+    }
+
+    /// The targets' paths below their inputs.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
 }
 
 impl Scoring {
@@ -37,10 +67,6 @@ impl Scoring {
     /// # Ok::<(), couplet::Error>(())
     /// ```
     pub fn compare(self, results: &Stack, truth: &Stack) -> Result<Scores> {
-        self.each(results, truth).map(|all| Scores::mean(&all))
-    }
-
-    fn each(self, results: &Stack, truth: &Stack) -> Result<Vec<Scores>> {
         let shapes = [results.shape(), truth.shape()];
         self.check(shapes)?;
         ensure!(
@@ -53,7 +79,8 @@ impl Scoring {
             .levels()
             .par_chunks(shapes[0].len())
             .zip(truth.levels().par_chunks(shapes[1].len()));
-        Ok(pairs.map(|(result, truth)| self.score(shapes, [result, truth])).collect())
+        let each = pairs.map(|(result, truth)| self.score(shapes, [result, truth]));
+        Ok(Scores::mean(&each.collect::<Vec<_>>()))
     }
 
     /// Scores models on a dataset, from its sources to its targets or, if `reverse`, back. A model
@@ -65,74 +92,61 @@ impl Scoring {
         models: &[Model],
         reverse: bool,
     ) -> Result<Vec<Evaluation>> {
-        let count = dataset.count();
-        let entrant = |model: &Model| {
-            Ok(Entrant {
-                model: if reverse { model.reversed()? } else { model.clone() },
-                runner: None,
-                scores: Vec::new(),
-            })
-        };
-        let mut entrants = models.iter().map(entrant).collect::<Result<Vec<_>>>()?;
-        dataset.for_each_batch(engine, |batch| {
-            let pairs = batch.for_training()?;
-            entrants
-                .iter_mut()
-                .try_for_each(|entrant| entrant.score(self, engine, &pairs, reverse, count))
-                .map_err(|error| pairs.blame(error))
-        })?;
-        let evaluation = |(model, entrant): (&Model, Entrant)| Evaluation {
-            model: model.name().to_owned(),
-            scores: Scores::mean(&entrant.scores),
-            device: entrant.runner.map(|(_, runner)| runner.device()).unwrap_or_default(),
-        };
-        Ok(models.iter().zip(entrants).map(evaluation).collect())
+        let entrants: Vec<_> = models.iter().cloned().map(Entrant::Model).collect();
+        Ok(self.contest(engine, dataset, &entrants, reverse)?.results)
     }
-}
 
-struct Entrant {
-    model: Model,
-    /// With the shapes that it was last used for.
-    runner: Option<([Shape; 2], Runner)>,
-    scores: Vec<Scores>,
-}
-
-impl Entrant {
-    fn score(
-        &mut self,
-        scoring: Scoring,
+    /// Like [`Self::evaluate`], also for other tools' results, and with all that a report needs.
+    pub fn contest(
+        self,
         engine: &Engine,
-        pairs: &Pairs,
+        dataset: Dataset,
+        entrants: &[Entrant],
         reverse: bool,
-        count: usize,
-    ) -> Result<()> {
-        let [input, truth] = if reverse {
-            [pairs.target(), pairs.source()]
-        } else {
-            [pairs.source(), pairs.target()]
-        };
-        let shapes = [input.shape(), truth.shape()];
-        let kept =
-            self.runner.take().filter(|(last, _)| *last == shapes || self.model.filter().is_none());
-        let runner = match (kept, self.model.filter()) {
-            (Some((_, runner)), _) => runner,
-            (None, Some(filter)) => {
-                engine.load_for(&resampling(filter, shapes)?, shapes[0], count)?
+    ) -> Result<Comparison> {
+        let running = entrants.iter().map(|entrant| Running::new(entrant, &dataset, reverse));
+        let (mut running, names) = (running.collect::<Result<Vec<_>>>()?, dataset.names());
+        let (mut all, mut gallery) = (vec![Vec::new(); entrants.len()], Gallery::new(names.len()));
+        dataset.for_each_batch(engine, |batch, numbers| {
+            let pairs = batch.for_training()?;
+            let pairs = if reverse { pairs.swapped() } else { pairs };
+            let (input, truth, mut results) = (pairs.source(), pairs.target(), Vec::new());
+            for ((running, entrant), scores) in running.iter_mut().zip(entrants).zip(&mut all) {
+                let own = running
+                    .results(engine, input, truth.shape(), numbers.clone())
+                    .map_err(|error| pairs.blame(error))?;
+                self.check([own[0].shape(), truth.shape()]).map_err(|error| {
+                    pairs.blame(error.within(format_args!("the model \"{}\"", entrant.name())))
+                })?;
+                let both = own.par_iter().zip(truth.levels().par_chunks(truth.shape().len()));
+                let each = both.map(|(own, levels)| {
+                    self.score([own.shape(), truth.shape()], [own.levels(), levels])
+                });
+                engine.pool().install(|| scores.par_extend(each));
+                results.push(own);
             }
-            (None, None) => engine.load_for(&self.model, shapes[0], count)?,
-        };
-        let results = runner.apply(input).map_err(|error| {
-            error.with_help("score it on pictures like those that it learned from; without --source, it is given the targets after shrinking")
+            for (index, (given, wanted)) in input.pictures().zip(truth.pictures()).enumerate() {
+                let made = results.iter().map(|own| (own[index].shape(), own[index].levels()));
+                let case = [(input.shape(), given)]
+                    .into_iter()
+                    .chain(made)
+                    .chain([(truth.shape(), wanted)]);
+                let number = numbers.start + index;
+                gallery.offer(
+                    number,
+                    all.iter().map(|scores| scores[number].psnr).sum(),
+                    &case.collect::<Vec<_>>(),
+                );
+            }
+            Ok(())
         })?;
-        let scores = engine.pool().install(|| scoring.each(&results, truth));
-        let name = self.model.name();
-        self.scores
-            .extend(scores.map_err(|error| error.within(format_args!("the model \"{name}\"")))?);
-        self.runner = Some((shapes, runner));
-        Ok(())
+        let results =
+            entrants.iter().zip(running).zip(all).map(|((entrant, running), each)| Evaluation {
+                model: entrant.name().to_owned(),
+                scores: Scores::mean(&each),
+                device: running.device(),
+                each,
+            });
+        Ok(Comparison { results: results.collect(), names, gallery, scoring: self })
     }
-}
-
-fn resampling(filter: Filter, [from, to]: [Shape; 2]) -> Result<Model> {
-    Model::resampling(Resample::between(filter, from, to))
 }

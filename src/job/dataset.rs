@@ -2,6 +2,7 @@
 //! failure is an error: a model or a score never rests on a silently smaller set.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -14,6 +15,8 @@ use crate::{Engine, Method, files};
 
 /// Pairs that are decoded together.
 const TOGETHER: usize = 256;
+
+const PAIRING: &str = "pictures pair by their relative paths without the extensions";
 
 /// Targets with their sources, listed but not yet decoded.
 ///
@@ -56,9 +59,7 @@ impl Dataset {
                     .filter(|&more| more > 0)
                     .map_or_else(String::new, |more| format!(", nor have {more} more files"));
                 let error = Error::input(format!("it has no partner among the {partner}s{more}"));
-                return Err(entry.blame(
-                    error.with_help("pictures pair by their relative paths without the extensions"),
-                ));
+                return Err(entry.blame(error.with_help(PAIRING)));
             }
         }
         let sources = targets.keys().filter_map(|key| sources.remove(key)).collect();
@@ -103,15 +104,40 @@ impl Dataset {
             return Ok(vec![self.load(engine)?.read_from(first)]);
         }
         let mut sets = Vec::new();
-        self.for_each_batch(engine, |pairs| pairs.for_training().map(|pairs| sets.push(pairs)))?;
+        self.for_each_batch(engine, |pairs, _| pairs.for_training().map(|pairs| sets.push(pairs)))?;
         Ok(sets)
     }
 
-    /// Decodes a few pairs at a time, which may be of any sizes.
+    /// The targets' paths below their inputs.
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.targets.iter().map(Entry::name_as_text).collect()
+    }
+
+    /// The picture in `path` that goes with each target. Others there are left alone.
+    pub(crate) fn counterparts(&self, path: &Path) -> Result<Counterparts> {
+        let (mut all, mut found, mut missing) = (by_key(list(&[path])?)?, Vec::new(), Vec::new());
+        for target in &self.targets {
+            // Where inputs differ only in their extensions, a job's outputs keep them.
+            match all.remove(&target.name).or_else(|| all.remove(&key(target))) {
+                Some(entry) => found.push(entry),
+                None => missing.push(&target.name),
+            }
+        }
+        let Some(first) = missing.first() else { return Ok(Counterparts(found)) };
+        let cause = format!(
+            "it lacks the results for {} of {} pictures, such as {}",
+            missing.len(),
+            self.count(),
+            first.display()
+        );
+        Err(Error::input(cause).at(path).with_help(PAIRING))
+    }
+
+    /// Decodes a few pairs at a time, which may be of any sizes. `visit` also gets their numbers.
     pub(crate) fn for_each_batch(
         mut self,
         engine: &Engine,
-        mut visit: impl FnMut(Pairs) -> Result<()>,
+        mut visit: impl FnMut(Pairs, Range<usize>) -> Result<()>,
     ) -> Result<()> {
         let mut start = 0;
         while start < self.targets.len() {
@@ -147,6 +173,7 @@ impl Dataset {
                 };
                 visit(
                     pairs.map_err(|error| first.blame(error))?.read_from(first.file.to_path_buf()),
+                    start + run[0]..start + run[0] + run.len(),
                 )?;
             }
             start = range.end;
@@ -158,6 +185,27 @@ impl Dataset {
 impl std::fmt::Debug for Dataset {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Dataset").field("count", &self.count()).finish_non_exhaustive()
+    }
+}
+
+/// One more picture for each pair of a dataset.
+pub(crate) struct Counterparts(Vec<Entry>);
+
+impl Counterparts {
+    /// Decodes those of some pairs, which must have the size of `like`.
+    pub fn decode(
+        &mut self,
+        engine: &Engine,
+        range: Range<usize>,
+        like: Shape,
+    ) -> Result<Vec<Stack>> {
+        let pictures = decode(engine, &mut self.0[range.clone()], false)?;
+        match pictures.iter().zip(&self.0[range]).find(|(own, _)| own.shape().size() != like.size())
+        {
+            Some((own, entry)) => Err(entry
+                .blame(Error::input(format!("it is {}, but its truth is {like}", own.shape())))),
+            None => Ok(pictures),
+        }
     }
 }
 
@@ -191,15 +239,19 @@ fn list(paths: &[impl AsRef<Path>]) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+fn key(entry: &Entry) -> PathBuf {
+    entry
+        .name
+        .with_extension("")
+        .components()
+        .filter(|part| *part != std::path::Component::CurDir)
+        .collect()
+}
+
 fn by_key(entries: Vec<Entry>) -> Result<BTreeMap<PathBuf, Entry>> {
     let mut map = BTreeMap::<_, Entry>::new();
     for entry in entries {
-        let key: PathBuf = entry
-            .name
-            .with_extension("")
-            .components()
-            .filter(|part| *part != std::path::Component::CurDir)
-            .collect();
+        let key = key(&entry);
         if let Some(other) = map.get(&key) {
             return Err(entry.blame(Error::input(format!(
                 "it differs from {} only in its extension, so its partner is ambiguous",

@@ -64,6 +64,11 @@ impl Entry {
         }
     }
 
+    /// Its name, with `/` between the parts.
+    pub fn name_as_text(&self) -> String {
+        String::from_utf8_lossy(&crate::files::portable(&self.name)).into_owned()
+    }
+
     pub fn is_picture(&self) -> bool {
         !matches!(self.content, Content::Other(_))
     }

@@ -82,11 +82,9 @@ fn resampled(raster: Raster, shape: Shape) -> Raster {
     }
     let resampler =
         Cpu::default().resampler(&Resample::between(Filter::Bicubic, from, shape), [from, shape]);
-    let bytes = with_level!(raster.layout.depth, |T| {
+    with_level!(raster.layout.depth, |T| {
         let mut levels = vec![T::default(); shape.len()];
-        let input: Vec<T> = bytemuck::pod_collect_to_vec(&raster.bytes);
-        resampler.run_rounded(&without_matte(from, &input), &mut levels);
-        bytemuck::cast_slice(&levels).to_vec()
-    });
-    Raster { layout: Layout { shape, ..raster.layout }, bytes, ..raster }
+        resampler.run_rounded(&without_matte(from, &raster.levels()), &mut levels);
+        raster.with_levels(shape, levels)
+    })
 }

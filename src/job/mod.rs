@@ -13,11 +13,13 @@ mod sink;
 mod source;
 mod survey;
 mod target;
+mod task;
 mod worker;
 
 use std::path::PathBuf;
 use std::time::Instant;
 
+pub(crate) use self::dataset::Counterparts;
 pub use self::dataset::Dataset;
 use self::entry::Halt;
 pub use self::fit::Fit;
@@ -26,7 +28,8 @@ pub use self::progress::{Counts, Progress, Summary};
 use self::route::Route;
 use self::source::{Found, Input, Unit};
 use self::target::Target;
-use self::worker::Work;
+pub use self::task::Task;
+use self::task::{Action, Work};
 use crate::error::{Result, ensure};
 use crate::{Engine, Error, Model, Runner, Shape};
 
@@ -79,19 +82,26 @@ impl Job {
         model: &Model,
         progress: &Progress,
     ) -> Result<Summary> {
+        self.perform(engine, &Task::Apply(model.clone()), progress)
+    }
+
+    /// Like [`Self::run_watched`], for any task.
+    pub fn perform(&self, engine: &Engine, task: &Task, progress: &Progress) -> Result<Summary> {
         let start = Instant::now();
-        let runner = self.load(engine, model)?;
+        let action = match task {
+            Task::Apply(model) => Action::Apply(self.load(engine, model)?.into()),
+            Task::Render(style) => Action::Render(*style),
+        };
+        let work = Work { action: &action, options: &self.options, progress };
         if let Some([width, height]) = self.options.size {
-            runner
-                .output_shape(Shape::grey(width, height))
+            work.accept(Shape::grey(width, height))
                 .map_err(|error| error.within("after --size"))?;
         }
-        let route =
-            Route::new(self, engine, Work { runner: &runner, options: &self.options, progress });
+        let route = Route::new(self, engine, &work);
         let halt = route.run().err();
 
         let mut summary = Summary {
-            device: runner.device(),
+            device: work.device(),
             seconds: start.elapsed().as_secs_f64(),
             ..progress.summary()
         };

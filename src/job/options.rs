@@ -53,14 +53,14 @@ impl Options {
 
     /// The `job` of the records: a hash of all that decides an output's bytes, besides its input.
     /// Records are stored, so the text that is hashed must never change for the same job.
-    pub(super) fn job_hash(&self, checksum: &str, may_be_jpeg: bool) -> u64 {
+    pub(super) fn job_hash(&self, task: &str, may_be_jpeg: bool) -> u64 {
         let format = self.format.map_or("", Format::extension);
         let quality = if may_be_jpeg { self.quality } else { 0 };
         let size = self.size.map_or_else(String::new, |[width, height]| {
             format!("{width}x{height} {}", self.fit as u8)
         });
         xxhash_rust::xxh3::xxh3_64(
-            format!("{checksum},{format},{quality},{},{size}", self.keep_metadata).as_bytes(),
+            format!("{task},{format},{quality},{},{size}", self.keep_metadata).as_bytes(),
         )
     }
 }

@@ -9,7 +9,8 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::entry::{Entry, Flow, Halt};
 use super::sink::Sink;
-use super::worker::{Work, Worker};
+use super::task::Work;
+use super::worker::Worker;
 use crate::{Engine, lock};
 
 /// A parcel is cut short at this many bytes of input for each picture of a full batch, so that
@@ -91,8 +92,7 @@ impl Queue {
     }
 
     fn read(&self, worker: &mut Worker, helpers: usize, read: impl FnOnce(Push) -> Flow) -> Flow {
-        let (batch, mut parcel, mut pictures, mut bytes) =
-            (worker.work.runner.batch(), Vec::new(), 0, 0);
+        let (batch, mut parcel, mut pictures, mut bytes) = (worker.work.batch(), Vec::new(), 0, 0);
         let flow = read(&mut |entry| {
             if (pictures >= batch || bytes >= batch as u64 * BYTES_EACH)
                 && !entry.continues_sample()

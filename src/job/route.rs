@@ -13,7 +13,7 @@ use super::sink::{Container, Destination, Loose, Serial, WholeFile};
 use super::source::{self, Found, Input};
 use super::survey::Survey;
 use super::target::Target;
-use super::worker::Work;
+use super::task::Work;
 use super::{Job, Options};
 use crate::picture::Format;
 use crate::{Engine, Error, Result, files, lock};
@@ -21,14 +21,14 @@ use crate::{Engine, Error, Result, files, lock};
 pub(super) struct Route<'a> {
     job: &'a Job,
     engine: &'a Engine,
-    work: Work<'a>,
+    work: &'a Work<'a>,
     /// Output names that are taken, ignoring case. Every shard claims every name, so all agree.
     claimed: Mutex<HashSet<u128>>,
     found: AtomicBool,
 }
 
 impl<'a> Route<'a> {
-    pub fn new(job: &'a Job, engine: &'a Engine, work: Work<'a>) -> Self {
+    pub fn new(job: &'a Job, engine: &'a Engine, work: &'a Work<'a>) -> Self {
         Self { job, engine, work, claimed: Mutex::default(), found: AtomicBool::new(false) }
     }
 
@@ -72,8 +72,7 @@ impl<'a> Route<'a> {
     }
 
     fn job_hash(&self, format: Option<Format>, may_be_jpeg: bool) -> u64 {
-        Options { format, ..self.job.options.clone() }
-            .job_hash(self.work.runner.model().checksum(), may_be_jpeg)
+        Options { format, ..self.job.options.clone() }.job_hash(&self.work.identity(), may_be_jpeg)
     }
 
     fn loose<'b>(
@@ -122,7 +121,7 @@ impl<'a> Route<'a> {
                 self.found.fetch_or(entry.is_picture(), Ordering::Relaxed);
                 // All rows of a stack have one size, so they fail as one.
                 if let (Place::Row(0), Content::Raw(raster)) = (&entry.place, &entry.content) {
-                    self.work.output_shape(raster.layout.shape)?;
+                    self.work.accept(raster.layout.shape)?;
                 }
                 // Numbered rows of a single input cannot collide, and a stream's memory stays flat.
                 let may_collide =
@@ -145,7 +144,7 @@ impl<'a> Route<'a> {
         let (mut tars, others): (Vec<_>, Vec<_>) =
             self.job.inputs.iter().partition(|input| input.is_tar());
 
-        pipeline::run(self.engine, &self.work, &self.loose(outputs, format, None), |push| {
+        pipeline::run(self.engine, self.work, &self.loose(outputs, format, None), |push| {
             let mut push = |entry: Entry| {
                 if owns(files::path_hash(&entry.name) as u64) { push(entry) } else { Ok(()) }
             };
@@ -189,7 +188,7 @@ impl<'a> Route<'a> {
                 false => Ok(()),
             })?;
         }
-        pipeline::run(self.engine, &self.work, &self.loose(outputs, format, Some(name)), |push| {
+        pipeline::run(self.engine, self.work, &self.loose(outputs, format, Some(name)), |push| {
             only.map_or(Ok(()), push)
         })
     }
@@ -272,7 +271,7 @@ impl<'a> Route<'a> {
     ) -> Flow {
         let format =
             (container == Container::Tar).then(|| self.job.options.format.unwrap_or(Format::Png));
-        pipeline::run(self.engine, &self.work, sink, |push| {
+        pipeline::run(self.engine, self.work, sink, |push| {
             inputs.iter().try_for_each(|input| {
                 survey.start(input);
                 self.read(input, except, format, &mut |entry| {

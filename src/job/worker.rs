@@ -7,31 +7,13 @@ use super::entry::{Content, Entry, Flow, Halt};
 use super::pipeline::Turn;
 use super::records::{Recipe, Temporary, Written};
 use super::sink::Sink;
-use super::{Options, Progress};
-use crate::picture::{Format, LARGE, Layout, Raster, Shape, encode, with_level};
+use super::task::Work;
+use crate::picture::{Format, LARGE, Layout, Raster, encode, with_level};
 use crate::scratch::room;
-use crate::{Error, Result, Runner};
+use crate::{Error, Result};
 
 /// A worker hands over what it has once its outputs take this many bytes.
 const HAND_OVER: usize = 16 << 20;
-
-/// What all threads of a job share.
-pub(super) struct Work<'a> {
-    pub runner: &'a Runner,
-    pub options: &'a Options,
-    pub progress: &'a Progress,
-}
-
-impl Work<'_> {
-    /// The shape that a picture becomes, or why it cannot.
-    pub fn output_shape(&self, input: Shape) -> Result<Shape> {
-        self.runner.output_shape(self.options.size.map_or(input, |[width, height]| Shape {
-            width,
-            height,
-            ..input
-        }))
-    }
-}
 
 /// An entry on its way through a worker.
 pub(super) struct Item {
@@ -41,7 +23,7 @@ pub(super) struct Item {
 }
 
 pub(super) enum State {
-    /// With the format of its file, if it had one.
+    /// And prepared, with the format of its file if it had one.
     Decoded(Raster, Option<Format>),
     /// Where its output lies in the bytes that the sink is given.
     Made {
@@ -110,20 +92,16 @@ impl<'a> Worker<'a> {
             return Ok(Some((Recipe::default(), State::Passing(std::mem::take(bytes)))));
         }
         let Some(recipe) = self.sink.admit(entry)? else { return Ok(None) };
-        let (mut raster, format) =
-            entry.take_picture(&|shape| self.work.output_shape(shape).map(drop))?;
-        let Options { size, fit, keep_metadata, .. } = *self.work.options;
-        if let Some(size) = size {
-            raster = fit.resize(raster, size);
-        }
-        if !keep_metadata {
-            (raster.metadata.exif, raster.metadata.other) = (None, false);
-        }
-        Ok(Some((recipe, State::Decoded(raster, format))))
+        let (raster, format) = entry.take_picture(&|shape| self.work.accept(shape))?;
+        Ok(Some((recipe, State::Decoded(self.work.prepare(raster), format))))
     }
 
     fn output_layout(&self, input: Layout) -> Result<Layout> {
-        Ok(Layout { shape: self.work.runner.output_shape(input.shape)?, ..input })
+        let shape = self
+            .work
+            .runner()
+            .map_or(Ok(input.shape), |runner| runner.output_shape(input.shape))?;
+        Ok(Layout { shape, ..input })
     }
 
     /// Makes the outputs of all items, and gives them to the sink.
@@ -150,23 +128,35 @@ impl<'a> Worker<'a> {
         let (to, quality) = (self.output_layout(from)?, self.work.options.quality);
         let mut batch: Vec<_> =
             self.items.iter_mut().filter(|item| item.decoded() == Some(from)).collect();
-        let input = bytes_in(&mut self.input, batch.len() * from.bytes());
-        for (item, input) in batch.iter_mut().zip(input.chunks_exact_mut(from.bytes())) {
-            if let State::Decoded(raster, _) = &mut item.state {
-                input.copy_from_slice(&std::mem::take(&mut raster.bytes));
-            }
-        }
         let end = start + batch.len() * to.bytes();
         let output = &mut bytemuck::cast_slice_mut(&mut self.output)[start..end];
-        with_level!(from.depth, |T| self.work.runner.apply_into::<T>(
-            from.shape,
-            bytemuck::cast_slice(input),
-            bytemuck::cast_slice_mut::<u8, _>(output)
-        ))?;
+        let mut join = |levels: &mut [u8]| {
+            for (item, levels) in batch.iter_mut().zip(levels.chunks_exact_mut(from.bytes())) {
+                if let State::Decoded(raster, _) = &mut item.state {
+                    levels.copy_from_slice(&std::mem::take(&mut raster.bytes));
+                }
+            }
+        };
+        if let Some(runner) = self.work.runner() {
+            let input = bytes_in(&mut self.input, output.len() / to.bytes() * from.bytes());
+            join(input);
+            with_level!(from.depth, |T| runner.apply_into::<T>(
+                from.shape,
+                bytemuck::cast_slice(input),
+                bytemuck::cast_slice_mut::<u8, _>(output)
+            ))?;
+        } else if self.sink.is_bare() {
+            join(output);
+        }
 
         let outputs = output.chunks_exact(to.bytes()).zip((start..).step_by(to.bytes()));
         for (item, (levels, start)) in batch.into_iter().zip(outputs) {
-            let State::Decoded(Raster { metadata, .. }, format) = &mut item.state else { continue };
+            let State::Decoded(Raster { metadata, bytes: own, .. }, format) = &mut item.state
+            else {
+                continue;
+            };
+            // A picture that was not joined to the others is its own output.
+            let levels = if own.is_empty() { levels } else { own };
             let (metadata, format) =
                 (std::mem::take(metadata), self.sink.format(&item.entry, *format));
             let spill = if to.bytes() > LARGE { self.sink.spill(&item.entry)? } else { None };

@@ -47,15 +47,17 @@ pub fn narrow(from: &[f64], to: &mut [f32]) {
     to.iter_mut().zip(from).for_each(|(to, &from)| *to = from as f32);
 }
 
-/// The eigenvectors of a symmetric matrix's `count` largest eigenvalues, as columns in order.
-pub fn leading_eigenvectors(symmetric: Matrix, count: usize) -> Result<Matrix> {
+/// The `count` largest eigenvalues of a symmetric matrix, falling, and their eigenvectors as columns.
+pub fn leading_eigenpairs(symmetric: Matrix, count: usize) -> Result<(Vec<f64>, Matrix)> {
     let sweeps = 1000 * symmetric.nrows();
     let eigen = symmetric
         .try_symmetric_eigen(f64::EPSILON, sweeps)
         .ok_or_else(|| broke_down("an eigendecomposition"))?;
     let mut order: Vec<usize> = (0..eigen.eigenvalues.len()).collect();
     order.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
-    Ok(eigen.eigenvectors.select_columns(&order[..count]))
+    order.truncate(count);
+    let values = order.iter().map(|&index| eigen.eigenvalues[index]).collect();
+    Ok((values, eigen.eigenvectors.select_columns(&order)))
 }
 
 /// Gram-Schmidt on the columns, in order. A column becomes zero if what is left of it is no more

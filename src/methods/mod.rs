@@ -1,30 +1,97 @@
 //! Methods fit stages to pairs of pictures. Each is written once, over any back end.
 
+mod builder;
 pub mod csl;
+mod ddcm;
 mod dense;
+mod flags;
 mod monitor;
 mod network;
+mod pictures;
+mod rivals;
+mod shrinking;
+mod tuning;
 
 use serde::Serialize;
 
-pub use self::csl::Csl;
+pub use self::csl::{Csl, Subspaces, Transform};
+pub use self::ddcm::Ddcm;
+pub use self::flags::Settings;
 pub(crate) use self::monitor::{Checkpoint, Monitor, Score};
 pub use self::monitor::{HeldOut, Step};
 pub use self::network::{Degrade, Network};
+pub use self::rivals::{Baker, Eigentransform, Liu};
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::picture::Pairs;
 use crate::stage::Stage;
 
-/// A way of learning, with its settings.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum Method {
+/// Declares [`Method`]. Each method but the network has the functions `cost` and `fit`, which take
+/// one set of pairs.
+macro_rules! methods {
+    ($($(#[$doc:meta])* $method:ident = $name:literal,)+) => {
+        /// A way of learning, with its settings.
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(untagged)]
+        #[non_exhaustive]
+        pub enum Method {
+            /// A small convolutional network.
+            Network(Network),
+            $($(#[$doc])* $method($method),)+
+        }
+
+        $(impl From<$method> for Method {
+            fn from(settings: $method) -> Self {
+                Self::$method(settings)
+            }
+        })+
+
+        impl Method {
+            /// The name that `--method` takes.
+            pub fn name(&self) -> &'static str {
+                match self {
+                    Self::Network(_) => "network",
+                    $(Self::$method(_) => $name,)+
+                }
+            }
+
+            /// Checks the settings against the data, and estimates the multiply-adds of training.
+            pub(crate) fn cost(&self, sets: &[Pairs]) -> Result<f64> {
+                match self {
+                    Self::Network(settings) => Ok(settings.resolve(sets)?.cost()),
+                    $(Self::$method(settings) => settings.cost(only(sets)?),)+
+                }
+            }
+
+            /// Learns from pairs that [`Self::cost`] has taken.
+            pub(crate) fn fit(
+                &self,
+                backend: &impl Backend,
+                sets: &[Pairs],
+                monitor: &mut dyn Monitor,
+            ) -> Result<Fitted> {
+                match self {
+                    Self::Network(settings) => {
+                        network::fit(backend, sets, &settings.resolve(sets)?, monitor)
+                    }
+                    $(Self::$method(settings) => settings.fit(backend, only(sets)?),)+
+                }
+            }
+        }
+    };
+}
+
+methods! {
     /// Coupled Space Learning.
-    Csl(Csl),
-    /// A small convolutional network.
-    Network(Network),
+    Csl = "csl",
+    /// The two-dimensional direct combined model.
+    Ddcm = "2ddcm",
+    /// Wang and Tang's eigentransformation.
+    Eigentransform = "eigentransform",
+    /// Baker and Kanade's gradient prediction.
+    Baker = "baker",
+    /// Liu, Shum and Zhang's two steps.
+    Liu = "liu",
 }
 
 impl From<Network> for Method {
@@ -33,9 +100,10 @@ impl From<Network> for Method {
     }
 }
 
-impl From<Csl> for Method {
-    fn from(settings: Csl) -> Self {
-        Self::Csl(settings)
+impl Method {
+    /// Whether it learns from pictures of several sizes.
+    pub fn takes_any_size(&self) -> bool {
+        matches!(self, Self::Network(settings) if !settings.is_aligned())
     }
 }
 
@@ -45,47 +113,6 @@ pub(crate) struct Fitted {
     pub method: Method,
     pub forward: Vec<Stage>,
     pub reverse: Option<Vec<Stage>>,
-}
-
-impl Method {
-    /// The name that `--method` takes.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Csl(_) => "csl",
-            Self::Network(_) => "network",
-        }
-    }
-
-    /// Whether it learns from pictures of several sizes.
-    pub fn takes_any_size(&self) -> bool {
-        matches!(self, Self::Network(settings) if !settings.is_aligned())
-    }
-
-    /// Checks the settings against the data, and estimates the multiply-adds of training.
-    pub(crate) fn cost(&self, sets: &[Pairs]) -> Result<f64> {
-        match self {
-            Self::Csl(settings) => {
-                only(sets).and_then(|pairs| Ok(settings.resolve(pairs)?.cost(pairs.count())))
-            }
-            Self::Network(settings) => Ok(settings.resolve(sets)?.cost()),
-        }
-    }
-
-    pub(crate) fn fit(
-        &self,
-        backend: &impl Backend,
-        sets: &[Pairs],
-        monitor: &mut dyn Monitor,
-    ) -> Result<Fitted> {
-        match self {
-            Self::Csl(settings) => {
-                only(sets).and_then(|pairs| csl::fit(backend, pairs, &settings.resolve(pairs)?))
-            }
-            Self::Network(settings) => {
-                network::fit(backend, sets, &settings.resolve(sets)?, monitor)
-            }
-        }
-    }
 }
 
 fn only(sets: &[Pairs]) -> Result<&Pairs> {

@@ -26,7 +26,7 @@ pub struct HeldOut {
     pub pictures: usize,
     /// The mean PSNR of the weights that would be kept.
     pub psnr: f64,
-    /// That of bicubic enlargement.
+    /// That of bicubic enlargement, which leaves a picture of a style as it is.
     pub bicubic: f64,
 }
 
@@ -48,7 +48,7 @@ pub(crate) struct Checkpoint {
 pub(crate) struct Score {
     /// The mean.
     pub psnr: f64,
-    /// Over bicubic: the mean of the middle half, which a few odd pictures cannot move.
+    /// Over the first weights: the mean of the middle half, which a few odd pictures cannot move.
     pub gain: f64,
 }
 

@@ -14,8 +14,8 @@ use super::{Model, Origin};
 use crate::error::{Error, Result, ensure};
 use crate::stage::{Matrices, Pipeline, Stage, Tensor};
 
-/// The version of the format that this release writes, and the newest that it reads.
-pub const FORMAT: u64 = 1;
+/// The newest version of the format. A model is written in the oldest that has all its stages.
+pub const FORMAT: u64 = 2;
 
 /// The size of the largest model file.
 pub const MAX_BYTES: usize = 1 << 30;
@@ -43,6 +43,7 @@ pub(super) struct Contents {
     json: String,
     pub tensors: BTreeMap<String, Tensor>,
     pub checksum: String,
+    pub format: u64,
 }
 
 impl Contents {
@@ -67,7 +68,11 @@ impl Contents {
         let forward = name_tensors("forward", &model.forward);
         let reverse = model.reverse.as_ref().map(|pipeline| name_tensors("reverse", pipeline));
         let mut header = Header {
-            format: FORMAT,
+            format: forward
+                .iter()
+                .chain(reverse.iter().flatten())
+                .map(Stage::format)
+                .fold(1, u64::max),
             origin: model.origin.clone(),
             forward,
             reverse,
@@ -76,7 +81,7 @@ impl Contents {
         let json =
             |header: &Header| serde_json::to_string(header).expect("a header has only string keys");
         header.checksum = checksum(&json(&header), &tensors);
-        Self { json: json(&header), tensors, checksum: header.checksum }
+        Self { json: json(&header), tensors, checksum: header.checksum, format: header.format }
     }
 }
 

@@ -89,12 +89,8 @@ impl Model {
         pairs: usize,
     ) -> Result<Self> {
         let settings = serde_json::to_value(&method).map_err(Error::input)?;
-        Self::new(
-            method.name(),
-            Origin { method: method.name().to_owned(), settings, pairs },
-            &forward,
-            reverse.as_deref(),
-        )
+        let origin = Origin { method: method.name().to_owned(), settings, pairs };
+        Self::new(method.name(), origin, &forward, reverse.as_deref())
     }
 
     /// The model that only resamples. It can be reversed.
@@ -172,7 +168,7 @@ impl Model {
     /// How many times a learned model enlarges, if that is a whole number above one.
     pub fn scale(&self) -> Option<usize> {
         match self.forward.plan() {
-            Plan::Net(net) => Some(net.enlarge.scale),
+            Plan::Net(net) => net.cells.is_none().then_some(net.enlarge.scale),
             _ => self
                 .shapes()
                 .map(|[source, target]| target.width / source.width)
@@ -188,6 +184,7 @@ impl Model {
     /// A description.
     pub fn info(&self) -> Info {
         let (Origin { method, settings, pairs }, shapes) = (self.origin.clone(), self.shapes());
+        let contents = file::Contents::of(self);
         Info {
             method,
             settings,
@@ -195,16 +192,12 @@ impl Model {
             source: shapes.map(|[source, _]| source),
             target: shapes.map(|[_, target]| target),
             reversible: self.reverse.is_some(),
-            weights: file::Contents::of(self)
-                .tensors
-                .values()
-                .map(|tensor| tensor.values().len())
-                .sum(),
+            weights: contents.tensors.values().map(|tensor| tensor.values().len()).sum(),
             scale: self.scale(),
             multiply_adds: self.filter().is_none().then(|| {
                 self.forward.multiply_adds(shapes.map_or(Shape::grey(1, 1), |[source, _]| source))
             }),
-            format: FORMAT,
+            format: contents.format,
             checksum: self.checksum().to_owned(),
         }
     }
@@ -219,7 +212,7 @@ impl Model {
     pub(crate) fn filter(&self) -> Option<Filter> {
         match self.forward.plan() {
             Plan::Resample(stage) => Some(stage.filter),
-            Plan::Patches(_) | Plan::Net(_) => None,
+            _ => None,
         }
     }
 }

@@ -2,12 +2,15 @@
 
 use super::{Level, Shape};
 
+/// The shares of red, green and blue in luma.
+pub(crate) const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
+
 /// BT.601 luma of the stored values of a grey or colour pixel.
 #[inline(always)]
 pub(crate) fn luma<T: Level>(pixel: &[T]) -> T {
     match *pixel {
         [red, green, blue, ..] => {
-            T::nearest(0.299 * red.value() + 0.587 * green.value() + 0.114 * blue.value())
+            T::nearest(LUMA[0] * red.value() + LUMA[1] * green.value() + LUMA[2] * blue.value())
         }
         _ => pixel[0],
     }

@@ -12,9 +12,10 @@ mod raster;
 mod rows_png;
 mod sequence;
 mod stack;
+mod style;
 mod tiff;
 
-pub(crate) use colour::{luma, to_colours};
+pub(crate) use colour::{LUMA, luma, to_colours};
 pub use decode::{MAX_FILE_BYTES, MAX_INPUT_PIXELS};
 pub(crate) use decode::{check_file_size, check_input, decode};
 pub use encode::Loss;
@@ -31,3 +32,4 @@ pub(crate) use raster::{Depth, Layout, Metadata, Raster, with_level};
 pub(crate) use sequence::{frame_len, has_second_picture};
 pub(crate) use stack::count_pictures;
 pub use stack::{MAX_PIXELS, MAX_SIDE, Shape, Stack};
+pub use style::Style;

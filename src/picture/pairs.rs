@@ -59,6 +59,41 @@ impl Pairs {
         self.source.count()
     }
 
+    /// The way back.
+    pub(crate) fn swapped(&self) -> Self {
+        Self {
+            source: self.target.clone(),
+            target: self.source.clone(),
+            shrunk: false,
+            ..self.clone()
+        }
+    }
+
+    /// The pairs whose index is `wanted`.
+    pub(crate) fn select(&self, wanted: impl Fn(usize) -> bool) -> Result<Self> {
+        self.map(|stack| {
+            let pictures = stack.pictures().enumerate().filter(|(index, _)| wanted(*index));
+            Stack::new(
+                stack.shape(),
+                pictures.map(|(_, levels)| levels).collect::<Vec<_>>().concat(),
+            )
+        })
+    }
+
+    /// The same change to both sides.
+    pub(crate) fn map(&self, change: impl Fn(&Stack) -> Result<Stack>) -> Result<Self> {
+        Ok(Self {
+            source: change(&self.source)?.into(),
+            target: change(&self.target)?.into(),
+            ..self.clone()
+        })
+    }
+
+    /// The shapes of the sources and of the targets.
+    pub(crate) fn shapes(&self) -> [super::Shape; 2] {
+        [self.source.shape(), self.target.shape()]
+    }
+
     /// The pairs as a model learns them: without alpha, and as luma where the sizes differ.
     pub(crate) fn for_training(&self) -> Result<Self> {
         let resizes = self.source.shape().size() != self.target.shape().size();

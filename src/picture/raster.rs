@@ -1,5 +1,7 @@
 //! A picture whose depth is known only at run time, as files and streams give it.
 
+use std::borrow::Cow;
+
 use super::{Level, Shape, luma};
 
 /// The number type of a picture's levels.
@@ -103,10 +105,23 @@ pub(crate) struct Raster {
 }
 
 impl Raster {
+    /// Its levels, which must be of its depth. They are copied only if they are not aligned.
+    pub fn levels<T: Level>(&self) -> Cow<'_, [T]> {
+        bytemuck::try_cast_slice(&self.bytes)
+            .map_or_else(|_| bytemuck::pod_collect_to_vec(&self.bytes).into(), Cow::Borrowed)
+    }
+
+    /// Another picture of this depth, with this one's metadata.
+    pub fn with_levels<T: Level>(&self, shape: Shape, levels: Vec<T>) -> Self {
+        let bytes = bytemuck::try_cast_vec(levels)
+            .unwrap_or_else(|(_, levels)| bytemuck::cast_slice(&levels).to_vec());
+        Self { layout: Layout { shape, ..self.layout }, bytes, metadata: self.metadata.clone() }
+    }
+
     /// Refuses floats that are no levels.
     pub fn check_range(&self) -> crate::Result<()> {
         match self.layout.depth {
-            Depth::F32 => super::check_range::<f32>(&bytemuck::pod_collect_to_vec(&self.bytes)),
+            Depth::F32 => super::check_range::<f32>(&self.levels()),
             Depth::U8 | Depth::U16 => Ok(()),
         }
     }

@@ -157,16 +157,18 @@ impl<T: Level> Stack<T> {
     }
 
     /// Keeps the top left `width` by `height` pixels of each picture.
-    pub(crate) fn cut(mut self, [width, height]: [usize; 2]) -> Self {
-        let (whole, part) = (self.shape, Shape { width, height, ..self.shape });
-        if part != whole {
-            let rows = self
-                .pictures()
-                .flat_map(|picture| picture.chunks_exact(whole.row_len()).take(height));
-            self.levels = rows.flat_map(|row| &row[..part.row_len()]).copied().collect();
-            self.shape = part;
-        }
-        self
+    pub(crate) fn cut(self, size: [usize; 2]) -> Self {
+        if size == self.shape.size() { self } else { self.part([0; 2], size) }
+    }
+
+    /// The same part of each picture, which must lie inside it.
+    pub(crate) fn part(&self, [left, top]: [usize; 2], [width, height]: [usize; 2]) -> Self {
+        let (whole, shape) = (self.shape, Shape { width, height, ..self.shape });
+        let rows = self
+            .pictures()
+            .flat_map(|picture| picture.chunks_exact(whole.row_len()).skip(top).take(height));
+        let rows = rows.map(|row| &row[left * whole.channels..][..shape.row_len()]);
+        Self { shape, levels: rows.collect::<Vec<_>>().concat() }
     }
 }
 

@@ -23,6 +23,16 @@ pub struct Grid {
 }
 
 impl Grid {
+    /// As many patches as overlap by half.
+    pub fn half_overlapping(picture: Shape, patch: [usize; 2]) -> Self {
+        let count = [0, 1].map(|axis| {
+            let (side, patch) = (picture.size()[axis], patch[axis].clamp(1, picture.size()[axis]));
+            let steps = ((4 * (side - patch) + patch - 1) / (2 * patch)).min(side - patch);
+            (steps + 1).max(side.div_ceil(patch)).min(MAX_GRID)
+        });
+        Self { picture, patch, count }
+    }
+
     /// The number of patches.
     pub fn patches(&self) -> usize {
         self.count[0] * self.count[1]

@@ -9,6 +9,7 @@ mod grid;
 mod matrices;
 mod net;
 mod pipeline;
+mod table;
 
 use std::sync::Arc;
 
@@ -17,10 +18,13 @@ use serde::{Deserialize, Serialize};
 pub use grid::{Grid, MAX_GRID, MAX_WINDOW};
 pub use matrices::Matrices;
 pub use net::{
-    ACTIVITY, Block, Convolution, Embed, Enlarge, GAIN, MAX_ALIGNED_SIDE, MAX_BLOCKS, MAX_CHANNELS,
-    MAX_NET_SCALE, Net, WINDOW,
+    ACTIVITY, Block, Cells, Convolution, Embed, Enlarge, GAIN, MAX_ALIGNED_SIDE, MAX_BLOCKS,
+    MAX_CHANNELS, MAX_NET_SCALE, Net, WINDOW,
 };
 pub use pipeline::{MAX_COMPONENTS, MAX_DIM, MAX_SCALE, Patches, Pipeline, Plan};
+pub use table::{
+    Examples, MAX_EXAMPLES, MAX_KEY, MAX_ROWS, Product, Rows, Search, Step, Table, Windows,
+};
 
 use crate::picture::Filter;
 
@@ -39,12 +43,22 @@ pub enum Stage<T = Tensor> {
     Mixture(Mixture<T>),
     /// Codes to picture.
     Blend(Blend<T>),
+    /// Picture to a picture of its cells.
+    Cells(Cells<T>),
     /// Picture to channels.
     Embed(Embed<T>),
     /// Channels to channels.
     Block(Block<T>),
     /// Channels to picture.
     Enlarge(Enlarge<T>),
+    /// Picture to table.
+    Read(Rows<T>),
+    /// Table to table.
+    Product(Product<T>),
+    /// Table to table.
+    Search(Box<Search<T>>),
+    /// Table to picture.
+    Write(Rows<T>),
 }
 
 /// Turns every `from` pixels into `to`, across and down. Pixels left over at the right and
@@ -104,6 +118,18 @@ pub struct Blend<T = Tensor> {
 }
 
 impl<T> Stage<T> {
+    /// The first version of the model file that has this kind of stage.
+    pub fn format(&self) -> u64 {
+        match self {
+            Self::Cells(_)
+            | Self::Read(_)
+            | Self::Product(_)
+            | Self::Search(_)
+            | Self::Write(_) => 2,
+            _ => 1,
+        }
+    }
+
     /// The same stage with each tensor replaced. `replace` is also told the tensor's role.
     pub fn map<U, E>(
         &self,
@@ -143,6 +169,34 @@ impl<T> Stage<T> {
                 convolution: convolution.map(["weights", "biases"], replace)?,
                 scale: *scale,
             }),
+            Self::Cells(Cells { colours, size, base }) => {
+                Stage::Cells(Cells { colours: *colours, size: *size, base: replace("base", base)? })
+            }
+            Self::Read(Rows { start, mean }) => {
+                Stage::Read(Rows { start: *start, mean: replace("mean", mean)? })
+            }
+            Self::Write(Rows { start, mean }) => {
+                Stage::Write(Rows { start: *start, mean: replace("mean", mean)? })
+            }
+            Self::Product(Product { from, weights, to, add }) => Stage::Product(Product {
+                from: from.clone(),
+                weights: replace("weights", weights)?,
+                to: to.clone(),
+                add: *add,
+            }),
+            Self::Search(search) => {
+                let mut examples = |role, Examples { table, windows }: &Examples<T>| {
+                    Ok(Examples { table: replace(role, table)?, windows: windows.clone() })
+                };
+                Stage::Search(Box::new(Search {
+                    from: search.from.clone(),
+                    count: search.count,
+                    keys: examples("keys", &search.keys)?,
+                    values: examples("values", &search.values)?,
+                    sharpness: search.sharpness,
+                    to: search.to.clone(),
+                }))
+            }
         })
     }
 }

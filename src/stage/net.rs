@@ -1,5 +1,5 @@
-//! The stages of a convolutional network. It works on the small picture's grid, with `C` channels
-//! for each pixel, and takes grey pictures.
+//! The stages of a convolutional network. It works on a grid with `C` channels at each place: the
+//! pixels of a small grey picture, or the cells of a picture that keeps its size.
 
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,7 @@ pub const MAX_BLOCKS: usize = 48;
 /// The most times that a network enlarges.
 pub const MAX_NET_SCALE: usize = 8;
 
-/// The longest side of a picture that an aligned network takes.
+/// The longest side of an aligned network's grid.
 pub const MAX_ALIGNED_SIDE: usize = 256;
 
 /// An affine map of each pixel's channels, or of those of the 3x3 pixels around it. Pixels outside
@@ -37,6 +37,19 @@ pub struct Convolution<T = Tensor> {
     pub weights: T,
     /// `[1, 1, outputs]`.
     pub biases: T,
+}
+
+/// Makes a network keep the size of its pictures. Each cell of `scale` by `scale` pixels, with the
+/// picture's edge repeated, is a place of the grid and that place's window. Its new levels are
+/// `base * cell` plus all of the detail.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cells<T = Tensor> {
+    /// The channels of the input and of the output: 1 or 3.
+    pub colours: [usize; 2],
+    /// The only size that an aligned network takes.
+    pub size: Option<[usize; 2]>,
+    /// `[1, levels of a cell going in, levels of one coming out]`.
+    pub base: T,
 }
 
 /// Maps each pixel's window, with the picture's edge repeated, to its channels.
@@ -72,6 +85,8 @@ pub struct Enlarge<T = Tensor> {
 /// Embed, residual blocks, enlarge.
 #[derive(Clone, Debug)]
 pub struct Net {
+    /// Without them, it enlarges.
+    pub cells: Option<Cells>,
     /// Picture to channels.
     pub embed: Embed,
     /// Channels to channels.
@@ -112,39 +127,82 @@ impl Net {
 
     /// In the order of [`Self::tensors`].
     pub fn tensors_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
-        let Self { embed: Embed { convolution, positions }, blocks, enlarge } = self;
+        let Self { embed: Embed { convolution, positions }, blocks, enlarge, .. } = self;
         let blocks = blocks.iter_mut().flat_map(|block| [&mut block.spatial, &mut block.pointwise]);
         let layers = [convolution].into_iter().chain(blocks).chain([&mut enlarge.convolution]);
         layers.flat_map(|layer| [&mut layer.weights, &mut layer.biases]).chain(positions)
     }
 
-    /// The grey input and output for a picture of this size, or of the only size that it takes.
+    /// The channels of the input and of the output.
+    pub fn colours(&self) -> [usize; 2] {
+        self.cells.as_ref().map_or([1; 2], |cells| cells.colours)
+    }
+
+    /// The input pixels along each side of a place of the grid.
+    pub fn cell(&self) -> usize {
+        if self.cells.is_some() { self.enlarge.scale } else { 1 }
+    }
+
+    /// The grid over an input, with a level for each place.
+    pub fn grid(&self, input: Shape) -> Shape {
+        Shape::grey(input.width.div_ceil(self.cell()), input.height.div_ceil(self.cell()))
+    }
+
+    /// The input and output for a picture of this size, or of the only size that it takes.
     pub fn shapes(&self, input: Shape) -> [Shape; 2] {
-        let [width, height] = self.only_size().unwrap_or(input.size());
-        [1, self.enlarge.scale].map(|scale| Shape::grey(width * scale, height * scale))
+        let ([width, height], [from, to]) =
+            (self.only_size().unwrap_or(input.size()), self.colours());
+        [(1, from), (self.enlarge.scale / self.cell(), to)].map(|(scale, channels)| Shape {
+            width: width * scale,
+            height: height * scale,
+            channels,
+        })
+    }
+
+    /// The size of an aligned network's grid.
+    pub fn only_grid(&self) -> Option<[usize; 2]> {
+        self.embed.positions.as_ref().map(|positions| [1, 0].map(|axis| positions.shape()[axis]))
     }
 
     /// The size of an aligned network's input.
     pub fn only_size(&self) -> Option<[usize; 2]> {
-        self.embed.positions.as_ref().map(|positions| [1, 0].map(|axis| positions.shape()[axis]))
+        self.cells.as_ref().map_or(self.only_grid(), |cells| cells.size)
     }
 
-    /// How far from a pixel the inputs of its result may lie.
+    /// How many places from one the inputs of its result may lie. A cell at a picture's edge may be
+    /// a part of one, which counts as a place.
     pub fn reach(&self) -> usize {
-        WINDOW / 2 + self.blocks.len() + 1
+        (if self.cells.is_some() { 1 } else { WINDOW / 2 }) + self.blocks.len() + 1
     }
 
-    /// The multiply-adds of plain convolution, for one input pixel.
+    /// The multiply-adds of plain convolution, for one place.
     pub fn multiply_adds(&self) -> usize {
         self.layers().map(|layer| layer.weights.values().len()).sum()
     }
 
     pub(super) fn check(&self) -> Result<()> {
         let (channels, scale) = (self.channels(), self.enlarge.scale);
-        Self::check_sizes(channels, self.blocks.len(), scale, self.only_size())?;
+        Self::check_sizes(channels, self.blocks.len(), scale, self.only_grid())?;
+        let [inputs, outputs] = match &self.cells {
+            None => [WINDOW * WINDOW, scale * scale],
+            Some(Cells { colours, size, base }) => {
+                ensure!(
+                    colours
+                        .iter()
+                        .all(|&own| matches!(own, 1 | 3) && own * scale * scale <= MAX_CHANNELS),
+                    "a cell is grey or RGB, and has at most {MAX_CHANNELS} levels"
+                );
+                ensure!(
+                    size.map(|size| size.map(|side| side.div_ceil(scale))) == self.only_grid(),
+                    "the positions do not fit the network's size"
+                );
+                let [inputs, outputs] = colours.map(|colours| colours * scale * scale);
+                check_tensor("base", base, [1, inputs, outputs]).map(|()| [inputs, outputs])?
+            }
+        };
         let blocks = self.blocks.iter().flat_map(|_| [9, 1].map(|taps| [taps, channels, channels]));
-        let shapes = [[1, WINDOW * WINDOW, channels]].into_iter().chain(blocks);
-        for (layer, shape) in self.layers().zip(shapes.chain([[9, channels, scale * scale]])) {
+        let shapes = [[1, inputs, channels]].into_iter().chain(blocks);
+        for (layer, shape) in self.layers().zip(shapes.chain([[9, channels, outputs]])) {
             check_tensor("weights", &layer.weights, shape)?;
             check_tensor("biases", &layer.biases, [1, 1, shape[2]])?;
         }
@@ -158,7 +216,7 @@ impl Net {
         channels: usize,
         blocks: usize,
         scale: usize,
-        only_size: Option<[usize; 2]>,
+        only_grid: Option<[usize; 2]>,
     ) -> Result<()> {
         for (name, value, least, most) in [
             ("channels", channels, 1, MAX_CHANNELS),
@@ -170,10 +228,10 @@ impl Net {
                 "{name} must be from {least} to {most}, not {value}"
             );
         }
-        let [width, height] = only_size.unwrap_or_default();
+        let [width, height] = only_grid.unwrap_or_default();
         ensure!(
             width.max(height) <= MAX_ALIGNED_SIDE,
-            "an aligned network takes at most {MAX_ALIGNED_SIDE} pixels on a side, not {width}x{height}"
+            "an aligned network takes at most {MAX_ALIGNED_SIDE} source pixels or cells on a side, not {width}x{height}"
         );
         Ok(())
     }

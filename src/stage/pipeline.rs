@@ -1,6 +1,8 @@
 //! A list of stages that is known to fit together.
 
-use super::{Blend, Matrices, Mixture, Net, Resample, Stage, Subspace};
+use super::{
+    Blend, Cells, Embed, Enlarge, Matrices, Mixture, Net, Resample, Stage, Step, Subspace, Table,
+};
 use crate::error::{Error, Result, ensure};
 use crate::picture::Shape;
 
@@ -28,7 +30,9 @@ pub enum Plan {
     /// A model for each patch, of pictures of one size.
     Patches(Box<Patches>),
     /// A network, of pictures of any size unless it is aligned.
-    Net(Net),
+    Net(Box<Net>),
+    /// Products and searches, of pictures of one size.
+    Table(Box<Table>),
 }
 
 /// Project, map, blend.
@@ -46,6 +50,16 @@ impl Pipeline {
     /// Checks the order of the stages, and every shape and value in them.
     pub fn new(stages: &[Stage]) -> Result<Self> {
         let disorder = || Error::input("the stages do not lead from a picture to a picture");
+        let net = |cells: Option<&Cells>, embed: &Embed, blocks: &[Stage], enlarge: &Enlarge| {
+            let block = |stage: &Stage| match stage {
+                Stage::Block(block) => Ok(block.clone()),
+                _ => Err(disorder()),
+            };
+            let (cells, blocks) =
+                (cells.cloned(), blocks.iter().map(block).collect::<Result<_>>()?);
+            let net = Net { cells, embed: embed.clone(), blocks, enlarge: enlarge.clone() };
+            net.check().map(|()| Plan::Net(Box::new(net)))
+        };
         let plan = match stages {
             [Stage::Resample(resample)] => {
                 resample.check()?;
@@ -61,14 +75,21 @@ impl Pipeline {
                 Plan::Patches(Box::new(patches))
             }
             [Stage::Embed(embed), blocks @ .., Stage::Enlarge(enlarge)] => {
-                let block = |stage: &Stage| match stage {
-                    Stage::Block(block) => Ok(block.clone()),
+                net(None, embed, blocks, enlarge)?
+            }
+            [Stage::Cells(cells), Stage::Embed(embed), blocks @ .., Stage::Enlarge(enlarge)] => {
+                net(Some(cells), embed, blocks, enlarge)?
+            }
+            [Stage::Read(read), steps @ .., Stage::Write(write)] => {
+                let step = |stage: &Stage| match stage {
+                    Stage::Product(product) => Ok(Step::Product(product.clone())),
+                    Stage::Search(search) => Ok(Step::Search(search.clone())),
                     _ => Err(disorder()),
                 };
-                let blocks = blocks.iter().map(block).collect::<Result<_>>()?;
-                let net = Net { embed: embed.clone(), blocks, enlarge: enlarge.clone() };
-                net.check()?;
-                Plan::Net(net)
+                let steps = steps.iter().map(step).collect::<Result<_>>()?;
+                let table = Table { read: read.clone(), steps, write: write.clone() };
+                table.check()?;
+                Plan::Table(Box::new(table))
             }
             _ => return Err(disorder()),
         };
@@ -91,7 +112,8 @@ impl Pipeline {
                     Stage::Blend(patches.blend),
                 ]
             }
-            Plan::Net(net) => net.into(),
+            Plan::Net(net) => (*net).into(),
+            Plan::Table(table) => (*table).into(),
         }
     }
 
@@ -100,6 +122,7 @@ impl Pipeline {
         match &self.0 {
             Plan::Resample(_) => None,
             Plan::Patches(patches) => Some(patches.shapes()),
+            Plan::Table(table) => Some(table.shapes()),
             Plan::Net(net) => {
                 net.only_size().map(|[width, height]| net.shapes(Shape::grey(width, height)))
             }
@@ -116,15 +139,26 @@ impl Pipeline {
             Plan::Patches(patches) => {
                 patches.encode_multiply_adds() + patches.blend.subspace.basis.values().len()
             }
-            Plan::Net(net) => net.multiply_adds() * input.width * input.height,
+            Plan::Net(net) => net.multiply_adds() * input.width * input.height / net.cell().pow(2),
+            Plan::Table(table) => table.steps.iter().map(Step::multiply_adds).sum(),
         }
     }
 }
 
 impl From<Net> for Vec<Stage> {
-    fn from(Net { embed, blocks, enlarge }: Net) -> Self {
-        let blocks = blocks.into_iter().map(Stage::Block);
-        [Stage::Embed(embed)].into_iter().chain(blocks).chain([Stage::Enlarge(enlarge)]).collect()
+    fn from(Net { cells, embed, blocks, enlarge }: Net) -> Self {
+        let first = cells.map(Stage::Cells).into_iter().chain([Stage::Embed(embed)]);
+        first.chain(blocks.into_iter().map(Stage::Block)).chain([Stage::Enlarge(enlarge)]).collect()
+    }
+}
+
+impl From<Table> for Vec<Stage> {
+    fn from(Table { read, steps, write }: Table) -> Self {
+        let steps = steps.into_iter().map(|step| match step {
+            Step::Product(product) => Stage::Product(product),
+            Step::Search(search) => Stage::Search(search),
+        });
+        [Stage::Read(read)].into_iter().chain(steps).chain([Stage::Write(write)]).collect()
     }
 }
 

@@ -14,6 +14,7 @@ mod reference;
 mod shaders;
 #[path = "../support/mod.rs"]
 mod support;
+mod tables;
 
 use couplet::Adapters;
 use couplet::backend::Backend;
@@ -40,6 +41,8 @@ fn suite<B: Backend>() -> Tests<B> {
         programs::the_built_in_model_matches_the_reference::<B>,
         programs::resampling_matches_the_reference::<B>,
         programs::a_picture_does_not_depend_on_its_batch::<B>,
+        tables::steps_match_the_reference::<B>,
+        tables::views_match_the_reference::<B>,
         networks::inference_matches_the_reference::<B>,
         networks::gradients_match_finite_differences::<B>,
         networks::a_picture_does_not_depend_on_its_batch::<B>,
@@ -72,13 +75,17 @@ fn main() {
 
     let mut all = trials(
         "cpu",
-        tests![shaders::every_variant_translates, shaders::every_file_is_used],
+        tests![
+            shaders::every_variant_translates,
+            shaders::every_file_is_used,
+            tables::unsound_tables_are_refused
+        ],
         Some(()),
     );
     for cpu in Cpu::all() {
         all.extend(trials(&format!("cpu::{}", cpu.instructions()), suite(), Some(cpu)));
     }
-    for suite in [engines::suite, networks::suite] {
+    for suite in [engines::suite, networks::suite, tables::suite] {
         all.extend(trials("cpu", suite(), Some(None)));
         all.extend(trials("gpu", suite(), gpu.clone().map(Some)));
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use couplet::backend::cpu::Cpu;
 use couplet::backend::gpu::Gpu;
 use couplet::backend::{Backend, ERROR_FLOOR, Program};
-use couplet::stage::{Block, Convolution, Embed, Enlarge, Net, Pipeline, Plan};
+use couplet::stage::{Block, Cells, Convolution, Embed, Enlarge, Net, Pipeline, Plan};
 use couplet::{
-    Degrade, ErrorKind, Filter, Model, Network, Pairs, Scoring, Shape, Stack, Step, Training,
+    Degrade, ErrorKind, Filter, Model, Network, Pairs, Scoring, Shape, Stack, Step, Style, Training,
 };
 use fastrand::Rng;
 
@@ -19,40 +19,60 @@ use crate::programs::{check, run};
 use crate::reference::network;
 use crate::support::{faces, largest_difference, noise};
 
-/// Size, channels, blocks, scale, whether it is aligned, and pictures. They straddle the CPU's tiles,
-/// blocks, groups and chunks, and the GPU's workgroups and runs.
-const CASES: [([usize; 2], usize, usize, usize, bool, usize); 5] = [
+/// Size of the grid, channels, blocks, scale, whether it is aligned, and pictures. They straddle the
+/// CPU's tiles, blocks, groups and chunks, and the GPU's workgroups and runs.
+const CASES: [([usize; 2], usize, usize, usize, bool, usize); 8] = [
     ([2, 1], 1, 1, 2, false, 1),
     ([8, 8], 16, 2, 4, true, 2),
     ([13, 6], 24, 1, 3, false, 5),
     ([37, 27], 3, 2, 2, true, 1),
     ([3, 5], 49, 1, 8, false, 2),
+    ([9, 8], 5, 1, 4, false, 2),
+    ([3, 2], 17, 2, 4, true, 3),
+    ([5, 1], 4, 1, 3, false, 2),
 ];
+
+/// The colours of the last cases, which keep the size.
+const STYLES: [[usize; 2]; 3] = [[3, 1], [1, 3], [3, 3]];
 
 /// Also returns sources, whose left part is flat.
 fn case(index: usize) -> (Net, Stack) {
     let ([width, height], channels, blocks, scale, aligned, count) = CASES[index];
     let mut rng = Rng::with_seed(index as u64);
     let positions = aligned.then(|| random([height, width, channels], 0.5, &mut rng).into());
+    let colours = (index + STYLES.len()).checked_sub(CASES.len()).map(|style| STYLES[style]);
+    let [inputs, outputs] =
+        colours.map_or([25, scale * scale], |own| own.map(|own| own * scale * scale));
+    let shape = colours.map_or(Shape::grey(width, height), |[channels, _]| Shape {
+        width: width * scale,
+        height: height * scale,
+        channels,
+    });
+    let cells = colours.map(|colours| Cells {
+        colours,
+        size: aligned.then_some(shape.size()),
+        base: random([1, inputs, outputs], 0.1, &mut rng).into(),
+    });
     let mut layer = |shape @ [taps, inputs, outputs]: [usize; 3]| Convolution {
         weights: random(shape, ((taps * inputs) as f32).powf(-0.5), &mut rng).into(),
         biases: random([1, 1, outputs], 0.3, &mut rng).into(),
     };
-    let embed = Embed { convolution: layer([1, 25, channels]), positions };
+    let embed = Embed { convolution: layer([1, inputs, channels]), positions };
     let block = |_| Block {
         spatial: layer([9, channels, channels]),
         pointwise: layer([1, channels, channels]),
     };
     let blocks = (0..blocks).map(block).collect();
     let net = Net {
+        cells,
         embed,
         blocks,
-        enlarge: Enlarge { convolution: layer([9, channels, scale * scale]), scale },
+        enlarge: Enlarge { convolution: layer([9, channels, outputs]), scale },
     };
 
-    let mut levels = noise(Shape::grey(width, height), count, 1).into_levels();
-    levels.chunks_mut(width).for_each(|row| row[..width / 2].fill(90));
-    (net, Stack::new(Shape::grey(width, height), levels).unwrap())
+    let mut levels = noise(shape, count, 1).into_levels();
+    levels.chunks_mut(shape.row_len()).for_each(|row| row[..shape.row_len() / 2].fill(90));
+    (net, Stack::new(shape, levels).unwrap())
 }
 
 fn check_net(backend: &impl Backend, net: &Net, input: &Stack, slack: f64) {
@@ -65,6 +85,17 @@ fn check_net(backend: &impl Backend, net: &Net, input: &Stack, slack: f64) {
 pub fn inference_matches_the_reference<B: Backend>(backend: &B) {
     for (net, input) in (0..CASES.len()).map(case) {
         check_net(backend, &net, &input, 0.01);
+        if net.cells.is_some() && net.only_size().is_none() {
+            // These end inside a cell.
+            for (width, height) in [(1, 1), (14, 7)] {
+                check_net(
+                    backend,
+                    &net,
+                    &noise(Shape { width, height, ..input.shape() }, 3, 2),
+                    0.01,
+                );
+            }
+        }
     }
     for (name, shape) in [("face", Shape::grey(24, 30)), ("photo", Shape::grey(9, 14))] {
         let model = Model::open(name).unwrap();
@@ -156,6 +187,7 @@ pub fn suite() -> Tests<Option<Gpu>> {
         ("networks::tiles_equal_the_whole", tiles_equal_the_whole),
         ("networks::flat_pictures_stay_flat", flat_pictures_stay_flat),
         ("networks::training_beats_bicubic", training_beats_bicubic),
+        ("networks::a_style_is_learned_both_ways", a_style_is_learned_both_ways),
         (
             "networks::a_stopped_training_goes_on_to_the_same_model",
             a_stopped_training_goes_on_to_the_same_model,
@@ -169,7 +201,12 @@ fn tiny() -> Network {
 
 fn tiles_equal_the_whole(gpu: &Option<Gpu>) {
     let trained = engine(None, 1).train(&pairs(16, 2, 10, 1), tiny().steps(80)).unwrap();
+    let same = faces(Shape::grey(16, 16), 10, 1);
+    let styled = Pairs::new(same.clone(), Style::PosterEdge.render(&same).unwrap()).unwrap();
+    let style = engine(None, 1).train(&styled, tiny().steps(80)).unwrap();
     for (model, shape, count) in [
+        (style.clone(), Shape::grey(2101, 9), 2),
+        (style, Shape::grey(6, 1027), 1),
         (trained, Shape::grey(330, 645), 2),
         (Model::open("photo").unwrap(), Shape::grey(333, 5), 1),
     ] {
@@ -227,6 +264,26 @@ fn training_beats_bicubic(gpu: &Option<Gpu>) {
                 Scoring::default().compare(&results, unseen.target()).unwrap().psnr
             });
         assert!(learned > bicubic + 0.2, "x{scale}: {learned} dB against {bicubic}");
+    }
+}
+
+fn a_style_is_learned_both_ways(gpu: &Option<Gpu>) {
+    // A halftone's screen is tied to the pixels, so crops that were shifted or mirrored would blur it.
+    let [seen, unseen] = [(40, 1), (10, 2)].map(|(count, seed)| {
+        let photos = faces(Shape::grey(20, 24), count, seed);
+        Pairs::new(photos.clone(), Style::Halftone.render(&photos).unwrap()).unwrap()
+    });
+    for aligned in [false, true] {
+        let model = engine(gpu.as_ref(), 2)
+            .train(&seen, tiny().channels(16).aligned(aligned).steps(150).rate(2.0))
+            .unwrap();
+        let psnr = |model: &Model, input, truth| {
+            let results = engine(None, 1).load(model).unwrap().apply(input).unwrap();
+            Scoring::default().compare(&results, truth).unwrap().psnr
+        };
+        let there = psnr(&model, unseen.source(), unseen.target());
+        let back = psnr(&model.reversed().unwrap(), unseen.target(), unseen.source());
+        assert!(there > 20.0 && back > 24.0, "{there} dB to the style, and {back} back");
     }
 }
 

@@ -74,7 +74,7 @@ fn fit<B: Backend>(backend: &B, codes: &[Matrices; 2], components: usize) -> Mix
 
 pub fn cbt_follows_table_2_to_the_cube_roots<B: Backend>(backend: &B) {
     let codes = coupled([5, 5], 7, 300, 0.15, &mut Rng::with_seed(7));
-    let found = cbt::transforms(backend, &fit(backend, &codes, 1).components)
+    let found = cbt::transforms(backend, &fit(backend, &codes, 1).components, cbt::ROUNDS)
         .unwrap()
         .map(|maps| plain(&maps[0]));
     let [u, v] = codes.map(|codes| from_batch(&codes, 0));
@@ -171,7 +171,7 @@ pub fn emptied_components_stay_harmless<B: Backend>(backend: &B) {
         );
     }
     assert!(
-        cbt::transforms(backend, &moved.components)
+        cbt::transforms(backend, &moved.components, cbt::ROUNDS)
             .unwrap()
             .iter()
             .flatten()

@@ -1,14 +1,19 @@
 //! Every shader variant is valid WGSL within WebGPU's default limits, and translates for Vulkan,
 //! Metal and DX12. None of this needs a GPU.
 
-use couplet::backend::Sizes;
 use couplet::backend::gpu::{Finish, Shader};
+use couplet::backend::{Cell, Sizes};
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 fn variants() -> Vec<Shader> {
-    let mut all =
-        vec![Shader::Tally, Shader::Fold, Shader::Peak { rounds: 0 }, Shader::Peak { rounds: 512 }];
+    let mut all = vec![
+        Shader::Product,
+        Shader::Tally,
+        Shader::Fold,
+        Shader::Peak { rounds: 0 },
+        Shader::Peak { rounds: 512 },
+    ];
     for level_bytes in [1, 2, 4] {
         all.extend([
             Shader::Load { len: 720, level_bytes },
@@ -16,7 +21,12 @@ fn variants() -> Vec<Shader> {
             Shader::ResampleAcross { level_bytes },
             Shader::ResampleDown { level_bytes },
             Shader::Windows { level_bytes },
-            Shader::Shuffle { scale: 1 + level_bytes, level_bytes },
+            Shader::Cells { side: 4, colours: 3, level_bytes },
+            Shader::Store { start: 720, len: 11_521, level_bytes },
+            Shader::Shuffle {
+                cell: Cell { side: 1 + level_bytes, input: None, output: 1 },
+                level_bytes,
+            },
         ]);
     }
     for (taps, channels, scale) in [(1, 16, 2), (9, 32, 3), (9, 64, 8)] {
@@ -24,7 +34,8 @@ fn variants() -> Vec<Shader> {
         let sizes = Sizes { taps, inputs: channels, outputs: channels };
         all.extend([
             Shader::Block { channels },
-            Shader::Loss { scale },
+            Shader::Loss { cell: Cell { side: scale, input: None, output: 1 } },
+            Shader::Loss { cell: Cell { side: 4, input: Some(1), output: 3 } },
             Shader::WeightGradient { sizes },
         ]);
         all.extend(
@@ -49,6 +60,7 @@ fn variants() -> Vec<Shader> {
             Shader::WeightedMoments { dim, components },
         ]);
     }
+    all.extend([1, 25, 100, 101, 128].map(|widest| Shader::Search { widest, columns: 465 }));
     all
 }
 

@@ -67,7 +67,7 @@ def test_given_pairs_are_clean_and_aligned_ones_fix_the_size():
         (["--batch", 0], "batch must be"),
         (["--scale", 1], "scale must be from 2 to 8"),
         (["--scale", 9], "scale must be from 2 to 8"),
-        (["--dim", 3], "for --method csl alone"),
+        (["--dim", 3], "--dim is for --method csl or eigentransform alone, not network"),
     ],
 )
 def test_bad_settings_and_divergence_leave_the_old_model(flags, cause):

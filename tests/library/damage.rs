@@ -7,7 +7,7 @@ use couplet::{Job, Model, Options};
 use fastrand::Rng;
 
 use crate::jobs::{LOG_1, stored_job};
-use crate::models::{FORMAT_1, NETWORK_1, forged};
+use crate::models::{BAKER_2, FORMAT_1, NETWORK_1, STYLE_2, forged};
 use crate::support::noise;
 use crate::{cases, engine};
 
@@ -64,20 +64,21 @@ fn forged_geometry_is_refused_or_runs() {
     let (engine, mut accepted) = (engine(), 0);
     for seed in cases(600) {
         let mut rng = Rng::with_seed(seed);
-        let bytes = forged([FORMAT_1, NETWORK_1][seed as usize % 2], |json, values| {
-            // One stage in the place of another.
-            if let Some(stages) = json["forward"].as_array_mut().filter(|_| rng.u8(..4) == 0) {
-                let [a, b] = [(); 2].map(|()| rng.usize(..stages.len()));
-                stages[a] = stages[b].clone();
-            }
-            let mut numbers = numbers(&mut json["forward"]);
-            for _ in 0..rng.usize(..3).min(numbers.len()) {
-                let index = rng.usize(..numbers.len());
-                *numbers[index] =
-                    [0, 1, 2, 3, 4, 6, 8, 255, 1 << 32, u64::MAX][rng.usize(..10)].into();
-            }
-            values[rng.usize(..values.len())] = 1e9;
-        });
+        let bytes =
+            forged([FORMAT_1, NETWORK_1, BAKER_2, STYLE_2][seed as usize % 4], |json, values| {
+                // One stage in the place of another.
+                if let Some(stages) = json["forward"].as_array_mut().filter(|_| rng.u8(..4) == 0) {
+                    let [a, b] = [(); 2].map(|()| rng.usize(..stages.len()));
+                    stages[a] = stages[b].clone();
+                }
+                let mut numbers = numbers(&mut json["forward"]);
+                for _ in 0..rng.usize(..3).min(numbers.len()) {
+                    let index = rng.usize(..numbers.len());
+                    *numbers[index] =
+                        [0, 1, 2, 3, 4, 6, 8, 255, 1 << 32, u64::MAX][rng.usize(..10)].into();
+                }
+                values[rng.usize(..values.len())] = 1e9;
+            });
         if let Ok(model) = Model::from_bytes(&bytes) {
             let [source, target] = model.shapes().unwrap();
             assert_eq!(

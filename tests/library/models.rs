@@ -5,12 +5,14 @@ use couplet::{Csl, Model, Shape, Stack};
 use crate::engine;
 use crate::support::{faces, largest_difference};
 
-/// Written by the first release. Never make them again: they stand for the files that users keep.
+/// Written by the first release of each format. Never make them again: they stand for the files that users keep.
 pub const FORMAT_1: &[u8] = include_bytes!("../data/format-1/model.safetensors");
 pub const NETWORK_1: &[u8] = include_bytes!("../data/format-1/network.safetensors");
+pub const BAKER_2: &[u8] = include_bytes!("../data/format-2/baker.safetensors");
+pub const STYLE_2: &[u8] = include_bytes!("../data/format-2/style.safetensors");
 
 fn stored(name: &str) -> Stack {
-    let picture = image::open(format!("tests/data/format-1/{name}.png")).unwrap();
+    let picture = image::open(format!("tests/data/format-{name}.png")).unwrap();
     Stack::new(
         Shape::grey(picture.width() as usize, picture.height() as usize),
         picture.into_bytes(),
@@ -30,8 +32,8 @@ fn a_model_of_format_1_opens_whole() {
         (model.clone(), "input", "forward"),
         (network, "input", "network"),
     ] {
-        let found = engine().load(&model).unwrap().apply(&stored(input)).unwrap();
-        assert!(largest_difference(found.levels(), stored(output).levels()) <= 1);
+        let found = engine().load(&model).unwrap().apply(&stored(&format!("1/{input}"))).unwrap();
+        assert!(largest_difference(found.levels(), stored(&format!("1/{output}")).levels()) <= 1);
     }
     let info = model.info();
     assert_eq!((info.method.as_str(), info.pairs), ("csl", 200));
@@ -39,6 +41,25 @@ fn a_model_of_format_1_opens_whole() {
         info.settings,
         serde_json::json!({ "components": 2, "dim": 5, "grid": [3, 2], "patch": [4, 4], "seed": 7 })
     );
+}
+
+#[test]
+fn a_model_of_format_2_opens_whole() {
+    for (file, method, results) in
+        [(BAKER_2, "baker", &["baker"][..]), (STYLE_2, "network", &["style", "style-back"])]
+    {
+        let (mut model, mut picture) = (Model::from_bytes(file).unwrap(), stored("1/input"));
+        assert_eq!(
+            (model.info().method.as_str(), model.to_bytes().unwrap().as_slice()),
+            (method, file)
+        );
+        for name in results {
+            let found = engine().load(&model).unwrap().apply(&picture).unwrap();
+            picture = stored(&format!("2/{name}"));
+            assert!(largest_difference(found.levels(), picture.levels()) <= 1);
+            model = model.reversed().unwrap_or(model);
+        }
+    }
 }
 
 #[test]
@@ -118,8 +139,8 @@ fn bad_model_files_are_refused_with_their_cause() {
         (flipped(FORMAT_1.len() - 4), "edited"),
         (flipped(sigma + 3), "edited"),
         (
-            forged(FORMAT_1, |json, _| *json = serde_json::json!({ "format": 2 })),
-            "format 2, which is newer",
+            forged(FORMAT_1, |json, _| *json = serde_json::json!({ "format": 3 })),
+            "format 3, which is newer",
         ),
         (forged(FORMAT_1, |_, values| values[9] = f32::NAN), "not a number"),
         (

@@ -8,6 +8,7 @@ mod patches;
 mod resample;
 mod samples;
 mod simd;
+mod table;
 mod transpose;
 
 use std::hint::black_box;
@@ -21,11 +22,12 @@ pub(crate) use self::resample::Resampler;
 pub use self::samples::Samples;
 pub(crate) use self::simd::LANES;
 use self::simd::{Lanes, product, vectorised};
+use self::table::TableProgram;
 use super::panels::ROWS;
 use super::{Backend, Expectation, Gradient, Program, Side};
 use crate::Result;
 use crate::picture::{Level, Pairs, Shape, Stack};
-use crate::stage::{Grid, Matrices, Net, Pipeline, Plan, Resample};
+use crate::stage::{Grid, Matrices, Net, Pipeline, Plan, Resample, Windows};
 
 /// The processor, with one of its instruction sets.
 #[derive(Clone, Copy, Debug)]
@@ -100,6 +102,10 @@ impl Backend for Cpu {
         Ok(Samples::columns(matrices))
     }
 
+    fn view(&self, samples: &Samples, windows: &Windows) -> Result<Samples> {
+        Ok(samples.view(windows))
+    }
+
     fn project(&self, samples: &Samples, basis: &Matrices) -> Result<Samples> {
         Ok(samples.project(self.0, basis))
     }
@@ -125,6 +131,7 @@ impl Backend for Cpu {
             Plan::Resample(stage) => Kind::Resample(*stage),
             Plan::Patches(patches) => Kind::Patches(Box::new(PatchProgram::new(patches))),
             Plan::Net(net) => Kind::Net(Box::new(NetProgram::new(self.0, net))),
+            Plan::Table(table) => Kind::Table(Box::new(TableProgram::new(table))),
         };
         Ok(CpuProgram { cpu: *self, kind })
     }
@@ -140,6 +147,7 @@ enum Kind {
     Resample(Resample),
     Patches(Box<PatchProgram>),
     Net(Box<NetProgram>),
+    Table(Box<TableProgram>),
 }
 
 impl Program for CpuProgram {
@@ -147,6 +155,7 @@ impl Program for CpuProgram {
         match &self.kind {
             Kind::Patches(program) => program.run(self.cpu.0, input, output),
             Kind::Net(program) => program.run(self.cpu.0, shapes, input, output),
+            Kind::Table(program) => program.run(self.cpu.0, input, output),
             Kind::Resample(stage) => self.cpu.resampler(stage, shapes).run_rounded(input, output),
         }
         Ok(())

@@ -96,7 +96,7 @@ impl PatchProgram {
     #[inline(always)]
     fn load<T: Level>(&self, input: &[T], square: &mut Square<T>, tables: &mut Tables) {
         let rows = &mut as_rows(&mut tables.levels)[..tables.picture.len()];
-        square.gather(input, rows);
+        square.gather(input, 0, rows.len(), rows);
         for ((levels, &mean), lanes) in rows.iter().zip(self.mean.values()).zip(&mut tables.picture)
         {
             centre(levels, mean, lanes);

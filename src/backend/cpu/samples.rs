@@ -1,6 +1,7 @@
 //! Training samples in blocks, and their projection.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use pulp::{Arch, Simd};
 use rayon::prelude::*;
@@ -8,22 +9,25 @@ use rayon::prelude::*;
 use super::simd::{LANES, Lanes, Tile, product, vectorised};
 use super::transpose::{Row, Square, centre};
 use crate::backend::panels::{Panels, ROWS};
+use crate::backend::steps::Places;
 use crate::picture::Stack;
-use crate::stage::{Grid, Matrices};
+use crate::stage::{Grid, Matrices, Windows};
 
 /// For each patch, `count` vectors of `width` values. Lanes and rows past those read as zero.
 pub struct Samples {
     pub(super) patches: usize,
     pub(super) width: usize,
     pub(super) count: usize,
-    store: Store,
+    store: Arc<Store>,
+    /// Each patch's rows of the store. Tiles that are read as they lie need none.
+    places: Option<Places>,
 }
 
 enum Store {
     /// The pictures stay bytes, by block and level, and patches share them.
-    Windows { blocks: Vec<Vec<Row<u8>>>, mean: Vec<f32>, origins: Vec<usize>, offsets: Vec<usize> },
-    /// By patch, block and group of rows.
-    Tiles(Vec<Vec<Tile>>),
+    Bytes { blocks: Vec<Vec<Row<u8>>>, mean: Vec<f32> },
+    /// By patch, block and group of rows. A patch has `width` rows.
+    Tiles { tiles: Vec<Vec<Tile>>, width: usize },
 }
 
 /// Some groups of rows of some blocks.
@@ -54,12 +58,33 @@ impl Samples {
         let blocks =
             pictures.levels().par_chunks(LANES * len).map_init(Square::new, |square, pictures| {
                 let mut rows = bytemuck::zeroed_vec(len);
-                vectorised!(arch, |_simd| square.gather(pictures, &mut rows));
+                vectorised!(arch, |_simd| square.gather(pictures, 0, len, &mut rows));
                 rows
             });
-        let (mean, origins, offsets) = (mean.values().to_vec(), grid.origins(), grid.offsets());
-        let store = Store::Windows { blocks: blocks.collect(), mean, origins, offsets };
-        Self { patches: grid.patches(), width: grid.window(), count: pictures.count(), store }
+        let store = Store::Bytes { blocks: blocks.collect(), mean: mean.values().to_vec() }.into();
+        let places = Some(Places { origins: grid.origins(), offsets: grid.offsets() });
+        Self {
+            patches: grid.patches(),
+            width: grid.window(),
+            count: pictures.count(),
+            store,
+            places,
+        }
+    }
+
+    fn tiled(tiles: Vec<Vec<Tile>>, width: usize, count: usize) -> Self {
+        Self {
+            patches: tiles.len(),
+            width,
+            count,
+            store: Store::Tiles { tiles, width }.into(),
+            places: None,
+        }
+    }
+
+    pub(super) fn view(&self, windows: &Windows) -> Self {
+        let (store, places) = (self.store.clone(), Some(Places::new(windows)));
+        Self { patches: windows.count(), width: windows.window(), count: self.count, store, places }
     }
 
     pub(super) fn columns(matrices: &Matrices) -> Self {
@@ -75,7 +100,7 @@ impl Samples {
             }
             tiles
         });
-        Self { patches, width, count, store: Store::Tiles(tiles.collect()) }
+        Self::tiled(tiles.collect(), width, count)
     }
 
     pub(super) fn project(&self, arch: Arch, basis: &Matrices) -> Self {
@@ -85,12 +110,7 @@ impl Samples {
             vectorised!(arch, |simd| self.project_patch(simd, patch, &panels, scratch, &mut tiles));
             tiles
         });
-        Self {
-            patches: self.patches,
-            width,
-            count: self.count,
-            store: Store::Tiles(tiles.collect()),
-        }
+        Self::tiled(tiles.collect(), width, self.count)
     }
 
     #[inline(always)]
@@ -125,7 +145,7 @@ impl Samples {
         (self.count - block * LANES).min(LANES)
     }
 
-    /// Borrows stored floats, or expands bytes into `scratch`.
+    /// Borrows stored tiles, or gathers rows into `scratch`.
     #[inline(always)]
     pub(super) fn slab<'a>(
         &'a self,
@@ -134,30 +154,36 @@ impl Samples {
         groups: Range<usize>,
         scratch: &'a mut Vec<Tile>,
     ) -> Slab<'a> {
-        match &self.store {
-            Store::Tiles(tiles) => {
+        let (origin, offsets) = match (&*self.store, &self.places) {
+            (Store::Tiles { tiles, .. }, None) => {
                 let pitch = self.groups();
-                Slab {
-                    tiles: &tiles[patch][blocks.start * pitch + groups.start..blocks.end * pitch],
-                    pitch,
-                }
+                let range = blocks.start * pitch + groups.start..blocks.end * pitch;
+                return Slab { tiles: &tiles[patch][range], pitch };
             }
-            Store::Windows { blocks: bytes, mean, origins, offsets } => {
-                let offsets = &offsets[groups.start * ROWS..self.width.min(groups.end * ROWS)];
-                scratch.resize(blocks.len() * groups.len(), [Lanes::ZERO; ROWS]);
-                for (block, tiles) in blocks.zip(scratch.chunks_exact_mut(groups.len())) {
-                    let (rows, padding) = tiles.as_flattened_mut().split_at_mut(offsets.len());
-                    for (row, offset) in rows.iter_mut().zip(offsets) {
-                        let level = origins[patch] + offset;
-                        centre(&bytes[block][level], mean[level], row);
-                        if self.filled(block) < LANES {
-                            row[self.filled(block)..].fill(0.0);
-                        }
+            (_, Some(places)) => (places.origins[patch], &places.offsets),
+            (Store::Bytes { .. }, None) => unreachable!("bytes are stored with their places"),
+        };
+        let offsets = &offsets[groups.start * ROWS..self.width.min(groups.end * ROWS)];
+        scratch.resize(blocks.len() * groups.len(), [Lanes::ZERO; ROWS]);
+        for (block, tiles) in blocks.zip(scratch.chunks_exact_mut(groups.len())) {
+            let (rows, padding) = tiles.as_flattened_mut().split_at_mut(offsets.len());
+            for (row, offset) in rows.iter_mut().zip(offsets) {
+                let index = origin + offset;
+                match &*self.store {
+                    Store::Bytes { blocks, mean } => {
+                        centre(&blocks[block][index], mean[index], row)
                     }
-                    padding.fill(Lanes::ZERO);
+                    Store::Tiles { tiles, width } => {
+                        let first = block * width.next_multiple_of(ROWS);
+                        *row = tiles[index / width].as_flattened()[first + index % width];
+                    }
                 }
-                Slab { tiles: scratch, pitch: groups.len() }
+                if self.filled(block) < LANES {
+                    row[self.filled(block)..].fill(0.0);
+                }
             }
+            padding.fill(Lanes::ZERO);
         }
+        Slab { tiles: scratch, pitch: groups.len() }
     }
 }

@@ -26,13 +26,13 @@ impl<T: Level> Square<T> {
         }
     }
 
-    /// Reads up to [`LANES`] pictures of `rows.len()` levels. Spare lanes hold leftovers.
+    /// Reads up to [`LANES`] pictures of `len` levels into `rows`, from level `first` on. Spare
+    /// lanes hold leftovers.
     #[inline(always)]
-    pub fn gather(&mut self, pictures: &[T], rows: &mut [Row<T>]) {
-        let len = rows.len();
+    pub fn gather(&mut self, pictures: &[T], first: usize, len: usize, rows: &mut [Row<T>]) {
         for (index, rows) in rows.chunks_mut(LANES).enumerate() {
             for (row, picture) in self.0[0].iter_mut().zip(pictures.chunks_exact(len)) {
-                copy(&picture[index * LANES..][..rows.len()], row);
+                copy(&picture[first + index * LANES..][..rows.len()], row);
             }
             self.transpose();
             rows.copy_from_slice(&self.0[0][..rows.len()]);

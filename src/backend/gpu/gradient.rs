@@ -52,16 +52,22 @@ impl Workspace {
         net: &Net,
         batch: &Pairs,
     ) -> Result<Gradient> {
-        let (extent, offsets) =
-            (Extent { shape: batch.source().shape(), count: batch.count() }, layers::offsets(net));
+        let (shape, offsets) = (net.grid(batch.source().shape()), layers::offsets(net));
+        let extent = Extent { shape, output: batch.target().shape(), count: batch.count() };
         let buffers = match self.0.take() {
             Some(buffers) => buffers,
             None => Buffers::new(device, net, extent, &offsets)?,
         };
         let buffers = self.0.insert(buffers);
-        for (own, layer) in buffers.layers.iter().zip(net.layers().map(Layer::new)) {
+        for (index, (own, layer)) in
+            buffers.layers.iter().zip(net.layers().map(Layer::new)).enumerate()
+        {
             device.write(&own.forwards.buffer, bytemuck::cast_slice(&layer.values));
-            device.write(&own.backwards.buffer, bytemuck::cast_slice(&layer.transposed().values));
+            // Nothing goes back through the first layer.
+            if index > 0 {
+                device
+                    .write(&own.backwards.buffer, bytemuck::cast_slice(&layer.transposed().values));
+            }
         }
         if let Some(positions) = &buffers.ends.positions {
             device.write(positions, bytemuck::cast_slice(&layers::positions(net)));
@@ -117,8 +123,8 @@ impl Buffers {
             extent,
             params: device.constants(extent.params())?,
             pictures: [
-                device.storage(extent.pixels())?,
-                device.storage(extent.pixels() * net.enlarge.scale.pow(2))?,
+                device.storage(extent.pixels() * net.cell().pow(2) * net.colours()[0])?,
+                device.storage(extent.count * extent.output.len())?,
             ],
             ends: Ends::new(device, net)?,
             outputs: fields(last.outputs)?,
@@ -138,7 +144,7 @@ impl Buffers {
         let ([detail, results, slopes], windows, last) =
             (&self.outputs, &layers[0].input, &layers[layers.len() - 1]);
         let mut launches = vec![
-            extent.windows([params, sources, windows], 1),
+            ends.windows(*extent, [params, sources, windows], 1),
             ends.embed(*extent, &layers[0].forwards, [params, windows, &layers[1].input]),
         ];
         for [spatial, pointwise, next] in layers[1..].array_windows().step_by(2) {
@@ -160,7 +166,7 @@ impl Buffers {
             [params, windows, &last.input, detail, results],
         ));
         launches.push(Launch {
-            shader: Shader::Loss { scale: ends.scale },
+            shader: Shader::Loss { cell: ends.cell },
             buffers: vec![params, targets, results, windows, slopes, &self.sums],
             workgroups: [extent.count, 1, 1],
             cost: extent.cost(2 * last.forwards.sizes.outputs, 0),

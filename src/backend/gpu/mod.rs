@@ -12,6 +12,7 @@ mod samples;
 mod shader;
 mod stream;
 mod submit;
+mod table;
 mod visible;
 
 use std::sync::Arc;
@@ -27,10 +28,11 @@ pub use self::profile::{Kernel, Peak, Profile};
 pub use self::samples::Samples;
 pub use self::shader::{Finish, Shader};
 use self::stream::Slots;
+use self::table::TableProgram;
 use super::{Backend, Expectation, Gradient, Program, Side};
 use crate::Result;
 use crate::picture::{Level, Pairs, Shape, Stack};
-use crate::stage::{Grid, Matrices, Net, Pipeline, Plan, Resample};
+use crate::stage::{Grid, Matrices, Net, Pipeline, Plan, Resample, Windows};
 
 /// The device memory that one batch aims for: about 2,000 faces. The slowest integrated GPUs
 /// take some tens of milliseconds over that.
@@ -95,6 +97,10 @@ impl Backend for Gpu {
         self.device.guarded(|| Samples::columns(&self.device, matrices))
     }
 
+    fn view(&self, samples: &Samples, windows: &Windows) -> Result<Samples> {
+        self.device.guarded(|| samples.view(&self.device, windows))
+    }
+
     fn project(&self, samples: &Samples, basis: &Matrices) -> Result<Samples> {
         self.device.guarded(|| samples.project(&self.device, basis))
     }
@@ -124,6 +130,9 @@ impl Backend for Gpu {
             Plan::Net(net) => {
                 Kind::Net(Box::new(self.device.guarded(|| NetProgram::new(&self.device, net))?))
             }
+            Plan::Table(table) => Kind::Table(Box::new(
+                self.device.guarded(|| TableProgram::new(&self.device, table))?,
+            )),
         };
         Ok(GpuProgram { gpu: self.clone(), kind })
     }
@@ -139,6 +148,7 @@ enum Kind {
     Resample(Resample),
     Patches(Box<PatchProgram>),
     Net(Box<NetProgram>),
+    Table(Box<TableProgram>),
 }
 
 impl GpuProgram {
@@ -153,6 +163,7 @@ impl Program for GpuProgram {
         match &self.kind {
             Kind::Resample(stage) => resample::run(&self.gpu, stage, shapes, input, output),
             Kind::Patches(program) => program.run(&self.gpu, input, output),
+            Kind::Table(program) => program.run(&self.gpu, input, output),
             Kind::Net(program) => program.run(&self.gpu, shapes, input, output),
         }
     }

@@ -8,7 +8,7 @@ use super::profile::Cost;
 use super::shader::{Finish, Shader};
 use super::stream::{Batch, Kernels, Slot};
 use crate::Result;
-use crate::backend::layers::{self, Layer, Sizes, WINDOW_CHANNELS};
+use crate::backend::layers::{self, Cell, Layer, Sizes};
 use crate::picture::{Level, Shape};
 use crate::stage::Net;
 
@@ -18,7 +18,9 @@ const WORKGROUP: usize = 64;
 /// The size of the fields of a batch, as `shared/field.wgsl` lays them out.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Extent {
+    /// The grid, and the output over it.
     pub shape: Shape,
+    pub output: Shape,
     pub count: usize,
 }
 
@@ -54,7 +56,8 @@ impl Extent {
     }
 
     pub fn params(self) -> Params {
-        params(&[self.pixels(), self.plane(), self.shape.width, self.shape.height, self.run() / 4])
+        let ([width, height], [across, down]) = (self.shape.size(), self.output.size());
+        params(&[self.pixels(), self.plane(), width, height, self.run() / 4, across, down])
     }
 
     pub fn bytes(self, channels: usize) -> usize {
@@ -72,15 +75,6 @@ impl Extent {
 
     fn launch(self, shader: Shader, buffers: Vec<&Buffer>, cost: Cost) -> Launch<'_> {
         Launch { shader, buffers, workgroups: [self.plane() / WORKGROUP, 1, 1], cost }
-    }
-
-    /// The buffers are the parameters, the pictures and the windows.
-    pub fn windows(self, buffers: [&Buffer; 3], level_bytes: usize) -> Launch<'_> {
-        self.launch(
-            Shader::Windows { level_bytes },
-            buffers.to_vec(),
-            self.cost(WINDOW_CHANNELS, 0),
-        )
     }
 
     /// The buffers are the parameters, the input, the output and the field that `finish` reads.
@@ -102,17 +96,28 @@ impl Extent {
 
 /// What a network has besides its layers, for inference and training alike.
 pub(super) struct Ends {
-    pub scale: usize,
+    pub cell: Cell,
     pub positions: Option<Buffer>,
-    bicubic: Weights,
+    base: Weights,
 }
 
 impl Ends {
     pub fn new(device: &Device, net: &Net) -> Result<Self> {
         let positions =
             net.only_size().map(|_| device.upload(&layers::positions(net))).transpose()?;
-        let scale = net.enlarge.scale;
-        Ok(Self { scale, positions, bicubic: Weights::new(device, &Layer::bicubic(scale))? })
+        Ok(Self { cell: Cell::of(net), positions, base: Weights::new(device, &Layer::base(net))? })
+    }
+
+    /// The buffers are the parameters, the pictures and the windows.
+    pub fn windows<'a>(
+        &self,
+        extent: Extent,
+        buffers: [&'a Buffer; 3],
+        level_bytes: usize,
+    ) -> Launch<'a> {
+        let cells = |colours| Shader::Cells { side: self.cell.side, colours, level_bytes };
+        let shader = self.cell.input.map_or(Shader::Windows { level_bytes }, cells);
+        extent.launch(shader, buffers.to_vec(), extent.cost(self.base.sizes.inputs, 0))
     }
 
     /// The buffers are the parameters, the windows and the first field.
@@ -135,9 +140,10 @@ impl Ends {
         weights: &'a Weights,
         [params, windows, field, detail, results]: [&'a Buffer; 5],
     ) -> [Launch<'a>; 2] {
+        let finish = if self.cell.input.is_some() { Finish::Plain } else { Finish::Share };
         [
-            extent.convolve(weights, Finish::Share, [params, field, detail, windows]),
-            extent.convolve(&self.bicubic, Finish::Add, [params, windows, results, detail]),
+            extent.convolve(weights, finish, [params, field, detail, windows]),
+            extent.convolve(&self.base, Finish::Add, [params, windows, results, detail]),
         ]
     }
 }
@@ -173,15 +179,17 @@ impl NetProgram {
         output: &mut [T],
     ) -> Result<()> {
         let channels = self.last.sizes.inputs.max(self.last.sizes.outputs);
-        let each = 4 * (WINDOW_CHANNELS + 2 * channels) * shape.len();
+        let (grid, windows) = (self.ends.cell.grid(to), self.first.sizes.inputs);
+        let each = 4 * (windows + 2 * channels) * grid.len();
         let pictures = (gpu.batch_bytes() / each).max(1);
         let batches =
             input.chunks(pictures * shape.len()).zip(output.chunks_mut(pictures * to.len()));
         let batches = batches.map(|(input, output)| {
-            let (extent, len) =
-                (Extent { shape, count: input.len() / shape.len() }, size_of_val(output));
-            let [windows, field] =
-                [WINDOW_CHANNELS, channels].map(|channels| extent.bytes(channels));
+            let (extent, len) = (
+                Extent { shape: grid, output: to, count: input.len() / shape.len() },
+                size_of_val(output),
+            );
+            let [windows, field] = [windows, channels].map(|channels| extent.bytes(channels));
             Batch {
                 params: extent.params(),
                 input: bytemuck::cast_slice(input),
@@ -202,10 +210,10 @@ impl Kernels<(Extent, usize)> for NetProgram {
         &(extent, level_bytes): &(Extent, usize),
     ) -> Vec<Launch<'a>> {
         let Slot { params, input, scratch: [windows, field, next], output, .. } = slot;
-        let (Sizes { inputs: channels, outputs, .. }, scale) = (self.last.sizes, self.ends.scale);
+        let (Sizes { inputs: channels, outputs, .. }, cell) = (self.last.sizes, self.ends.cell);
         let (mut field, mut next) = (field, next);
         let mut launches = vec![
-            extent.windows([params, input, windows], level_bytes),
+            self.ends.windows(extent, [params, input, windows], level_bytes),
             self.ends.embed(extent, &self.first, [params, windows, field]),
         ];
         for weights in &self.blocks {
@@ -223,9 +231,9 @@ impl Kernels<(Extent, usize)> for NetProgram {
             [params, windows, field, next, field],
         ));
         launches.push(Launch {
-            shader: Shader::Shuffle { scale, level_bytes },
+            shader: Shader::Shuffle { cell, level_bytes },
             buffers: vec![params, output, field],
-            workgroups: [(extent.pixels() * scale * scale).div_ceil(4 * 256), 1, 1],
+            workgroups: [(extent.count * extent.output.len()).div_ceil(4 * 256), 1, 1],
             cost: extent.cost(outputs + outputs * level_bytes / 4, 0),
         });
         launches

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::backend::panels::{Panels, ROWS};
 use crate::backend::{Expectation, Side};
 use crate::picture::Stack;
-use crate::stage::{Grid, Matrices};
+use crate::stage::{Grid, Matrices, Windows};
 
 /// The most samples in a chunk.
 pub(super) const MAX_CHUNK: usize = 2048;
@@ -23,11 +23,14 @@ pub struct Samples {
     width: usize,
     /// The rows of a table.
     rows: usize,
+    /// A table's rows come in runs of this many, each padded to whole tiles.
+    run: usize,
     /// The offsets of a window's rows, then each patch's origin.
     windows: Buffer,
     chunks: Vec<Chunk>,
 }
 
+#[derive(Clone)]
 struct Chunk {
     count: usize,
     quads: usize,
@@ -97,6 +100,7 @@ impl Samples {
             patches: grid.patches(),
             width: grid.window(),
             rows: len,
+            run: len,
             windows,
             chunks: chunks.collect::<Result<_>>()?,
         })
@@ -118,7 +122,7 @@ impl Samples {
         let chunks = counts
             .map(|count| Chunk::zeros(device, patches * pitch, count))
             .collect::<Result<_>>()?;
-        Ok(Self { patches, width, rows: patches * pitch, windows, chunks })
+        Ok(Self { patches, width, rows: patches * pitch, run: width, windows, chunks })
     }
 
     pub(super) fn columns(device: &Device, matrices: &Matrices) -> Result<Self> {
@@ -142,6 +146,20 @@ impl Samples {
             device.write(&chunk.table, bytemuck::cast_slice(&table));
         }
         Ok(samples)
+    }
+
+    pub(super) fn view(&self, device: &Device, windows: &Windows) -> Result<Self> {
+        let padded = |rows: Vec<usize>| {
+            let pitch = self.run.next_multiple_of(ROWS);
+            rows.iter().map(|row| row / self.run * pitch + row % self.run).collect()
+        };
+        Ok(Self {
+            patches: windows.count(),
+            width: windows.window(),
+            windows: upload_windows(device, padded(windows.offsets()), padded(windows.origins()))?,
+            chunks: self.chunks.clone(),
+            ..*self
+        })
     }
 
     pub(super) fn project(&self, device: &Device, basis: &Matrices) -> Result<Self> {

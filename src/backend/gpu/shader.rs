@@ -3,11 +3,14 @@
 use std::fmt::Write;
 
 use crate::backend::panels::ROWS;
-use crate::backend::{ERROR_FLOOR, Sizes};
+use crate::backend::{Cell, ERROR_FLOOR, Sizes};
 use crate::stage::{ACTIVITY, GAIN};
 
 /// The most workgroups along a chunk of training samples in `posterior.wgsl`.
 pub(super) const LIKELIHOOD_PARTS: usize = super::samples::MAX_CHUNK / 32;
+
+/// The workgroups of a table's step for each step of `z`.
+pub(super) const LAYER: usize = 32_768;
 
 /// One variant of a kernel. The WGSL files say what each does and what its constants mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,11 +25,15 @@ pub enum Shader {
     WeightedMoments { dim: usize, components: usize },
     ResampleAcross { level_bytes: usize },
     ResampleDown { level_bytes: usize },
+    Product,
+    Search { widest: usize, columns: usize },
+    Store { start: usize, len: usize, level_bytes: usize },
     Windows { level_bytes: usize },
+    Cells { side: usize, colours: usize, level_bytes: usize },
     Convolve { sizes: Sizes, finish: Finish },
     Block { channels: usize },
-    Shuffle { scale: usize, level_bytes: usize },
-    Loss { scale: usize },
+    Shuffle { cell: Cell, level_bytes: usize },
+    Loss { cell: Cell },
     WeightGradient { sizes: Sizes },
     Fold,
     Peak { rounds: usize },
@@ -67,7 +74,11 @@ impl Shader {
             Self::WeightedMoments { .. } => "weighted moments",
             Self::ResampleAcross { .. } => "resample across",
             Self::ResampleDown { .. } => "resample down",
+            Self::Product => "product",
+            Self::Search { .. } => "search",
+            Self::Store { .. } => "store",
             Self::Windows { .. } => "windows",
+            Self::Cells { .. } => "cells",
             Self::Convolve { .. } => "convolve",
             Self::Block { .. } => "block",
             Self::Shuffle { .. } => "shuffle",
@@ -138,6 +149,27 @@ impl Shader {
                 vec![("LEVEL_BYTES", level_bytes)],
                 wgsl!("shared/strip", "shared/write", "resample_down"),
             ),
+            Self::Product => (
+                vec![("LAYER", LAYER)],
+                wgsl!("shared/tile", "shared/batch", "shared/steps", "product"),
+            ),
+            Self::Search { widest, columns } => (
+                vec![
+                    ("LAYER", LAYER),
+                    groups(widest),
+                    ("QUADS", search_quads(widest)),
+                    ("COLUMNS", columns),
+                ],
+                wgsl!("shared/tile", "shared/batch", "shared/steps", "search"),
+            ),
+            Self::Store { start, len, level_bytes } => (
+                vec![("START", start), ("LEN", len), ("LEVEL_BYTES", level_bytes)],
+                wgsl!("shared/batch", "shared/write", "store"),
+            ),
+            Self::Cells { side, colours, level_bytes } => (
+                vec![("SIDE", side), ("ROW_LEN", side * colours), ("LEVEL_BYTES", level_bytes)],
+                wgsl!("shared/field", "shared/read", "cells"),
+            ),
             Self::Windows { level_bytes } => (
                 vec![("LEVEL_BYTES", level_bytes)],
                 wgsl!("shared/field", "shared/read", "windows"),
@@ -150,12 +182,21 @@ impl Shader {
                 convolution(Sizes { taps: 9, inputs: channels, outputs: channels }),
                 wgsl!("shared/tile", "shared/field", "shared/convolution", "block"),
             ),
-            Self::Shuffle { scale, level_bytes } => (
-                vec![("SCALE", scale), ("LEVEL_BYTES", level_bytes)],
+            Self::Shuffle { cell, level_bytes } => (
+                vec![
+                    ("SIDE", cell.side),
+                    ("ROW_LEN", cell.row_len()),
+                    ("LEVEL_BYTES", level_bytes),
+                ],
                 wgsl!("shared/field", "shared/write", "shuffle"),
             ),
-            Self::Loss { scale } => (
-                vec![("SCALE", scale), ("LEVEL_BYTES", 1)],
+            Self::Loss { cell } => (
+                vec![
+                    ("SIDE", cell.side),
+                    ("ROW_LEN", cell.row_len()),
+                    ("WINDOWS", cell.input.is_none().into()),
+                    ("LEVEL_BYTES", 1),
+                ],
                 wgsl!("shared/field", "shared/read", "loss"),
             ),
             Self::WeightGradient { sizes } => (
@@ -182,6 +223,11 @@ impl Shader {
 pub(super) fn encode_quads(dim: usize) -> usize {
     let threads = 16_384 / (5 * 16);
     1 << (threads / dim.div_ceil(ROWS)).min(32).ilog2()
+}
+
+/// The same for `search.wgsl`, but no more than divide a table's row.
+pub(super) fn search_quads(widest: usize) -> usize {
+    encode_quads(widest).min(8)
 }
 
 /// The workgroups of `moments.wgsl` along one side of a matrix.

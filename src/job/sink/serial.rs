@@ -225,10 +225,7 @@ impl Tail {
                     .into());
             }
             if self.names.is_some() {
-                names += &format!(
-                    "{}\n",
-                    Printable(&String::from_utf8_lossy(&files::portable(&entry.name)))
-                );
+                names += &format!("{}\n", Printable(&entry.name_as_text()));
             }
         }
         self.names.as_mut().map_or(Ok(()), |list| list.write_summed(names.as_bytes()))

@@ -14,8 +14,13 @@ use crate::methods::dense::{Matrix, from_transposed, transposed, whitening};
 /// Rounds of Table 2.
 pub const ROUNDS: usize = 10;
 
-/// For each component, A (u to v) and then B (v to u), on codes less the component's means.
-pub fn transforms(backend: &impl Backend, components: &[Component]) -> Result<[Vec<Matrix>; 2]> {
+/// For each component, A (u to v) and then B (v to u), on codes less the component's means. With
+/// no rounds, they are plain regressions.
+pub fn transforms(
+    backend: &impl Backend,
+    components: &[Component],
+    rounds: usize,
+) -> Result<[Vec<Matrix>; 2]> {
     let correlation = |Component { sides: [u, v], cross, .. }: &Component| {
         &v.whitening * cross * u.whitening.transpose()
     };
@@ -24,7 +29,7 @@ pub fn transforms(backend: &impl Backend, components: &[Component]) -> Result<[V
 
     // Eq. 19 and 20: plain regression gives A = R and B = R^T.
     let (mut a_t, mut b_t) = (r_t.clone(), r.clone());
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         regress_augmented(backend, &r_t, &b_t, &mut a_t)?;
         regress_augmented(backend, &r, &a_t, &mut b_t)?;
     }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use crate::Result;
 use crate::backend::Backend;
 use crate::methods::dense::{
-    Matrix, from_transposed, leading_eigenvectors, orthonormalise, transposed,
+    Matrix, from_transposed, leading_eigenpairs, orthonormalise, transposed,
 };
 use crate::stage::Matrices;
 
@@ -46,7 +46,7 @@ pub fn subspaces<B: Backend>(
     // S_Y = M M^T with M = C_yx P_X, so its eigenvectors are M times those of the small M^T M.
     let s_y = backend.grams(&from_transposed(&m))?;
     let finish = |patch: usize| {
-        let rotation = leading_eigenvectors(transposed(&s_y, patch), dim)?;
+        let (_, rotation) = leading_eigenpairs(transposed(&s_y, patch), dim)?;
         let (mut p_x, p_y) = (&p_x[patch] * &rotation, orthonormalise(&m[patch] * &rotation));
         for (mut x, y) in p_x.column_iter_mut().zip(p_y.column_iter()) {
             if y.amax() == 0.0 {
@@ -72,7 +72,7 @@ fn from_full_identity<B: Backend>(
     let c_xy = backend.moments(x, y)?;
     let s_x = backend.grams(&c_xy)?;
     let solve = |patch: usize| {
-        let p_x = leading_eigenvectors(transposed(&s_x, patch), carried)?;
+        let (_, p_x) = leading_eigenpairs(transposed(&s_x, patch), carried)?;
         let m = transposed(&c_xy, patch) * &p_x;
         Ok((p_x, m))
     };

@@ -4,19 +4,19 @@
 pub mod cbt;
 pub mod cca;
 pub mod mixture;
+mod probe;
 mod settings;
 
-use rayon::prelude::*;
-
 use self::mixture::Mixtures;
-pub use self::settings::Csl;
 use self::settings::Resolved;
+pub use self::settings::{Csl, Subspaces, Transform};
 use super::Fitted;
 use super::dense::{Matrix, gather, narrow};
+use super::pictures::mean;
 use crate::Result;
 use crate::backend::Backend;
-use crate::picture::{Level, Pairs, Stack};
-use crate::stage::{Blend, Matrices, Mixture, Stage, Subspace};
+use crate::picture::Pairs;
+use crate::stage::{Blend, Mixture, Stage, Subspace};
 
 /// The width of the blending weights, as a share of the patch's side.
 const SIGMA: f32 = 0.35;
@@ -24,9 +24,24 @@ const SIGMA: f32 = 0.35;
 /// With fewer pairs than this, an enlarging model gains little or loses.
 const FEW_PAIRS: usize = 200;
 
+impl Csl {
+    pub(super) fn cost(&self, pairs: &Pairs) -> Result<f64> {
+        Ok(self.resolve(pairs)?.cost(pairs.count()))
+    }
+
+    pub(super) fn fit(&self, backend: &impl Backend, pairs: &Pairs) -> Result<Fitted> {
+        let settings = if self.is_open(pairs) {
+            probe::choose(backend, pairs, self)
+        } else {
+            self.resolve(pairs)
+        };
+        fit(backend, pairs, &settings?)
+    }
+}
+
 /// Table 3, with the mixture of section 3, for every patch.
-pub(super) fn fit<B: Backend>(backend: &B, pairs: &Pairs, settings: &Resolved) -> Result<Fitted> {
-    let Resolved { grids, dim, components, seed } = *settings;
+fn fit<B: Backend>(backend: &B, pairs: &Pairs, settings: &Resolved) -> Result<Fitted> {
+    let Resolved { grids, dim, components, subspaces, transform, seed } = *settings;
     let (patches, mut random) = (grids[0].patches(), fastrand::Rng::with_seed(seed));
 
     if pairs.count() < FEW_PAIRS && grids[0].picture.size() != grids[1].picture.size() {
@@ -38,20 +53,23 @@ pub(super) fn fit<B: Backend>(backend: &B, pairs: &Pairs, settings: &Resolved) -
     let [mean_x, mean_y] = [pairs.source(), pairs.target()].map(mean);
     let x = backend.windows(pairs.source(), &mean_x, &grids[0])?;
     let y = backend.windows(pairs.target(), &mean_y, &grids[1])?;
-    let [p_x, p_y] = cca::subspaces(
-        backend,
-        [&x, &y],
-        patches,
-        grids.map(|grid| grid.window()),
-        dim,
-        &mut random,
-    )?;
+    let mut correlated = |sides: [usize; 2]| {
+        let (samples, widths) =
+            (sides.map(|side| [&x, &y][side]), sides.map(|side| grids[side].window()));
+        cca::subspaces(backend, samples, patches, widths, dim, &mut random)
+    };
+    let [p_x, p_y] = match subspaces {
+        Subspaces::Cca => correlated([0, 1])?,
+        // What correlates most with a side itself is its principal subspace.
+        Subspaces::Pca => [correlated([0, 0])?, correlated([1, 1])?].map(|[basis, _]| basis),
+    };
     let (u, v) = (backend.project(&x, &p_x)?, backend.project(&y, &p_y)?);
     drop((x, y));
 
     let mixtures =
         Mixtures::fit(backend, [&u, &v], [patches, components, pairs.count()], &mut random)?;
-    let maps = cbt::transforms(backend, &mixtures.components)?;
+    let rounds = if transform == Transform::Cbt { cbt::ROUNDS } else { 0 };
+    let maps = cbt::transforms(backend, &mixtures.components, rounds)?;
 
     let subspaces = [
         Subspace { grid: grids[0], mean: mean_x.into(), basis: p_x.into() },
@@ -81,23 +99,4 @@ fn mixture_stage(mixtures: &Mixtures, maps: &[Matrix], from: usize) -> Mixture {
         narrow(map.transpose().as_slice(), rows)
     });
     Mixture { gates, maps: maps.into(), biases: biases.into() }
-}
-
-/// The mean picture. Whole numbers add up exactly, in any order.
-fn mean(pictures: &Stack) -> Matrices {
-    /// So many bytes add up within 16 bits.
-    const TOGETHER: usize = 256;
-    let shape = pictures.shape();
-    let parts = pictures.levels().par_chunks(TOGETHER * shape.len()).map(|pictures| {
-        let mut sums = vec![0_u16; shape.len()];
-        for picture in pictures.chunks_exact(shape.len()) {
-            sums.iter_mut().zip(picture).for_each(|(sum, &level)| *sum += u16::from(level));
-        }
-        sums
-    });
-    let parts: Vec<_> = parts.collect();
-    let total = |level: usize| parts.iter().map(|sums| f64::from(sums[level])).sum::<f64>();
-    let scale = f64::from(u8::WHITE) * pictures.count() as f64;
-    let values = (0..shape.len()).map(|level| (total(level) / scale) as f32).collect();
-    Matrices::new([shape.height, shape.width, shape.channels], values)
 }

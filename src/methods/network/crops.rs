@@ -3,10 +3,11 @@
 use fastrand::Rng;
 use rayon::prelude::*;
 
-use super::degrade::{self, Shrinking};
+use super::degrade;
 use super::settings::{Degrade, Resolved};
-use super::shrinking;
+use super::styles::{CELL, Variation};
 use crate::Result;
+use crate::methods::shrinking::{self, Shrinking};
 use crate::picture::{Level, Pairs, Shape, Stack};
 
 /// One picture in so many is held out, but about as many as these two at least and at most.
@@ -25,6 +26,9 @@ const CLEAN: f32 = 0.45;
 /// How far a crop may reach past its target's edge, in the target's pixels.
 const SHIFT: isize = 2;
 
+/// The share by which a style's crop may be stretched along each side.
+const STRETCH: f32 = 0.12;
+
 #[derive(Clone, Copy)]
 struct Picture<'a> {
     shape: Shape,
@@ -40,10 +44,12 @@ pub(super) struct Crops<'a> {
     held_out: Vec<Pair<'a>>,
     /// What makes a crop's source from its target, if that is known.
     shrinking: Option<Shrinking>,
+    /// What the crops of a style may undergo.
+    variation: Variation,
 }
 
 impl<'a> Crops<'a> {
-    pub fn new(sets: &'a [Pairs], plan: &'a Resolved) -> Self {
+    pub fn new(sets: &'a [Pairs], plan: &'a Resolved) -> Result<Self> {
         let pictures = |stack: &'a Stack| {
             stack.pictures().map(|levels| Picture { shape: stack.shape(), levels })
         };
@@ -56,21 +62,48 @@ impl<'a> Crops<'a> {
             if count >= ENOUGH && index % every == every / 2 {
                 held_out.push([source, target]);
             } else {
-                area += source.shape.len();
+                area += source.shape.width * source.shape.height;
                 training.push((area, [source, target]));
             }
         }
         let shrinking = if plan.shrunk {
-            Some(degrade::bicubic(plan.crop, plan.scale))
-        } else if plan.is_whole {
+            Some(shrinking::bicubic(plan.grid, plan.scale))
+        } else if plan.is_whole && plan.style.is_none() {
             let pairs: Vec<_> =
                 training.iter().map(|(_, pair)| pair.map(|side| side.levels)).collect();
-            shrinking::learn(&pairs, plan.crop, plan.scale)
+            shrinking::learn(&pairs, plan.grid, plan.scale)
         } else {
             None
         };
         log::info!("targets can be shrunk as the sources were: {}", shrinking.is_some());
-        Self { plan, training, held_out, shrinking }
+        let mut crops =
+            Self { plan, training, held_out, shrinking, variation: Variation::default() };
+        if let Some(style) = plan.style {
+            crops.variation =
+                Variation::allowed(style.are_few, |variation| crops.sample(variation))?;
+            log::info!("crops may vary so: {:?}", crops.variation);
+        }
+        Ok(crops)
+    }
+
+    /// Enough crops of a style to fit a linear map to.
+    pub fn for_linear_map(&self) -> Result<Vec<Pairs>> {
+        self.sample(self.variation)
+    }
+
+    fn sample(&self, variation: Variation) -> Result<Vec<Pairs>> {
+        let batch = |batch| {
+            self.batch([3, batch], |_, random| {
+                Ok(self.styled(self.pick(random), variation, random))
+            })
+        };
+        (0..64_usize.div_ceil(self.plan.settings.batch)).map(batch).collect()
+    }
+
+    /// A training pair, by its area.
+    fn pick(&self, random: &mut Rng) -> Pair<'a> {
+        let place = random.usize(..self.training[self.training.len() - 1].0);
+        self.training[self.training.partition_point(|(area, _)| *area <= place)].1
     }
 
     pub fn held_out_count(&self) -> usize {
@@ -79,18 +112,13 @@ impl<'a> Crops<'a> {
 
     /// The batch of one step. It depends on nothing but the seed and the step.
     pub fn training(&self, step: usize) -> Result<Pairs> {
-        self.batch([1, step], |_, random| {
-            let place = random.usize(..self.training[self.training.len() - 1].0);
-            let (_, pair) =
-                self.training[self.training.partition_point(|(area, _)| *area <= place)];
-            self.crop(pair, true, random)
-        })
+        self.batch([1, step], |_, random| self.crop(self.pick(random), true, random))
     }
 
     /// The same crops on every call, and none if there are too few pictures to spare any.
     pub fn held_out(&self) -> Result<Vec<Pairs>> {
         let size = self.plan.settings.batch;
-        let crops = (HELD_PIXELS / self.plan.crop.len()).min(128).max(self.held_out.len());
+        let crops = (HELD_PIXELS / self.plan.grid.len()).min(128).max(self.held_out.len());
         let batches = if self.held_out.is_empty() { 0 } else { crops.div_ceil(size) };
         let batch = |batch: usize| {
             self.batch([2, batch], |index, random| {
@@ -118,35 +146,66 @@ impl<'a> Crops<'a> {
         let stack = |side: usize, shape| {
             Stack::new(shape, crops.iter().map(|crop| &crop[side][..]).collect::<Vec<_>>().concat())
         };
-        Pairs::new(stack(0, self.plan.crop)?, stack(1, self.plan.large())?)
+        let [source, target] = self.plan.crops();
+        Pairs::new(stack(0, source)?, stack(1, target)?)
+    }
+
+    /// The same part of both pictures.
+    fn styled(
+        &self,
+        pair: Pair,
+        Variation { mirror, shift, stretch }: Variation,
+        random: &mut Rng,
+    ) -> [Vec<u8>; 2] {
+        let (crops, cell) = (self.plan.crops(), CELL as isize);
+        let corner = if self.plan.is_whole { [0; 2] } else { pair[0].place(crops[0], 0, random) };
+        let corner = corner.map(|start| {
+            start.div_euclid(cell) * cell + isize::from(shift) * random.isize(1 - cell..cell)
+        });
+        // Beside a picture lies its mirror image.
+        let corner = [
+            corner[0] + isize::from(random.bool() && mirror) * pair[0].shape.width as isize,
+            corner[1],
+        ];
+        let steps =
+            [(); 2].map(|()| 1.0 + f32::from(stretch) * STRETCH * (2.0 * random.f32() - 1.0));
+        [0, 1].map(|side| pair[side].cut(crops[side], corner, steps))
     }
 
     fn crop(&self, [source, target]: Pair, vary: bool, random: &mut Rng) -> Result<[Vec<u8>; 2]> {
-        let Resolved { ref settings, scale, crop, shrunk, .. } = *self.plan;
-        let (large, is_mixed) = (self.plan.large(), settings.degrade == Some(Degrade::Mixed));
+        let Resolved { ref settings, scale, shrunk, style, .. } = *self.plan;
+        if style.is_some() {
+            let variation = if vary { self.variation } else { Variation::default() };
+            return Ok(self.styled([source, target], variation, random));
+        }
+        let ([crop, large], is_mixed) =
+            (self.plan.crops(), settings.degrade == Some(Degrade::Mixed));
         let is_spoilt = is_mixed && random.f32() >= CLEAN;
         let (values, target) = match self.shrinking.as_ref().filter(|_| vary || shrunk) {
             Some(usual) => {
-                let mut levels =
-                    target.cut(large, target.place(large, if vary { SHIFT } else { 0 }, random));
+                let mut levels = target.cut(
+                    large,
+                    target.place(large, if vary { SHIFT } else { 0 }, random),
+                    [1.0; 2],
+                );
                 if vary {
                     vary_target(&mut levels, large, is_mixed && !settings.aligned, random);
                 }
                 let other = (is_spoilt && shrunk && random.f32() < 0.6)
                     .then(|| degrade::other_shrinking(crop, scale, random));
-                (degrade::shrink(other.as_ref().unwrap_or(usual), &levels, large.width), levels)
+                (shrinking::shrink(other.as_ref().unwrap_or(usual), &levels, large.width), levels)
             }
             None => {
                 let corner = source.place(crop, 0, random);
-                let values = degrade::floats(&source.cut(crop, corner));
-                (values, target.cut(large, corner.map(|start| start * scale as isize)))
+                let values = shrinking::floats(&source.cut(crop, corner, [1.0; 2]));
+                (values, target.cut(large, corner.map(|start| start * scale as isize), [1.0; 2]))
             }
         };
         Ok([
             if is_spoilt {
                 degrade::spoil(values, crop, random)?
             } else {
-                degrade::rounded(&values)
+                shrinking::rounded(&values)
             },
             target,
         ])
@@ -162,18 +221,24 @@ impl Picture<'_> {
         })
     }
 
-    /// Past its edges, the picture goes on as its mirror image.
-    fn cut(self, crop: Shape, corner: [isize; 2]) -> Vec<u8> {
+    /// Past its edges, the picture goes on as its mirror image. A grey one may give a colour crop.
+    /// The crop's pixels lie `steps` apart, about its middle.
+    fn cut(self, crop: Shape, corner: [isize; 2], steps: [f32; 2]) -> Vec<u8> {
         let [columns, rows] = [0, 1].map(|axis| {
             let side = self.shape.size()[axis];
-            let places = (corner[axis]..)
-                .take(crop.size()[axis])
+            let len = crop.size()[axis] as isize;
+            let places = (-len / 2..len - len / 2)
+                .map(|index| corner[axis] + len / 2 + (index as f32 * steps[axis]).round() as isize)
                 .map(|place| place.rem_euclid(2 * side as isize) as usize);
             places.map(|place| place.min(2 * side - 1 - place)).collect::<Vec<_>>()
         });
-        let mut levels = Vec::with_capacity(crop.len());
+        let channels = self.shape.channels;
+        let columns = columns
+            .iter()
+            .flat_map(|x| (0..crop.channels).map(move |own| x * channels + own % channels));
+        let (columns, mut levels) = (columns.collect::<Vec<_>>(), Vec::with_capacity(crop.len()));
         for row in rows {
-            let row = &self.levels[row * self.shape.width..];
+            let row = &self.levels[row * self.shape.row_len()..];
             levels.extend(columns.iter().map(|&column| row[column]));
         }
         levels

@@ -5,14 +5,8 @@ use std::f64::consts::PI;
 use fastrand::Rng;
 
 use crate::Result;
-use crate::picture::{Depth, Filter, Format, Layout, Level, Metadata, Shape, Taps, decode, encode};
-
-/// Weights across and down.
-pub(super) type Shrinking = [Taps; 2];
-
-pub(super) fn bicubic(small: Shape, scale: usize) -> Shrinking {
-    small.size().map(|side| Taps::new(Filter::Bicubic, side * scale, side))
-}
+use crate::methods::shrinking::{Shrinking, rounded};
+use crate::picture::{Depth, Filter, Format, Layout, Metadata, Shape, Taps, decode, encode};
 
 /// One of the other ways to shrink, at random.
 pub(super) fn other_shrinking(small: Shape, scale: usize, random: &mut Rng) -> Shrinking {
@@ -31,40 +25,6 @@ pub(super) fn other_shrinking(small: Shape, scale: usize, random: &mut Rng) -> S
         _ => (&area, 0.5, 1.0),
     };
     small.size().map(|side| Taps::of_kernel(kernel, radius, width, [side * scale, side]))
-}
-
-/// The rows of a picture of this width, each a weighted sum of its rows.
-pub(super) fn shrink_down(taps: &Taps, picture: &[f32], width: usize) -> Vec<f32> {
-    let mut rows = vec![0.0; taps.starts.len() * width];
-    for (index, (row, start)) in rows.chunks_exact_mut(width).zip(&taps.starts).enumerate() {
-        for (weight, from) in
-            taps.of(index).iter().zip(picture[start * width..].chunks_exact(width))
-        {
-            row.iter_mut().zip(from).for_each(|(sum, value)| *sum += weight * value);
-        }
-    }
-    rows
-}
-
-pub(super) fn transposed(picture: &[f32], width: usize) -> Vec<f32> {
-    let mut turned = Vec::with_capacity(picture.len());
-    (0..width).for_each(|x| turned.extend(picture.chunks_exact(width).map(|row| row[x])));
-    turned
-}
-
-pub(super) fn shrink([across, down]: &Shrinking, picture: &[u8], width: usize) -> Vec<f32> {
-    let values = floats(picture);
-    let (columns, height) =
-        (transposed(&shrink_down(down, &values, width), width), down.starts.len());
-    transposed(&shrink_down(across, &columns, height), height)
-}
-
-pub(super) fn floats(levels: &[u8]) -> Vec<f32> {
-    levels.iter().map(|level| level.value()).collect()
-}
-
-pub(super) fn rounded(values: &[f32]) -> Vec<u8> {
-    values.iter().map(|&value| u8::nearest(value)).collect()
 }
 
 /// Perhaps adds noise, and perhaps saves the picture as a JPEG.

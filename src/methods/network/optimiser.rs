@@ -4,7 +4,7 @@
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-use super::Network;
+use super::Resolved;
 use crate::methods::Checkpoint;
 use crate::stage::Matrices;
 
@@ -20,10 +20,15 @@ const WARM_UP: f64 = 50.0;
 const MOMENTUM: f32 = 0.9;
 const SECOND_MOMENTUM: f32 = 0.99;
 
-/// Takes the step after `state.step`. The gradient is in the order of `Net::tensors`.
-pub(super) fn update(settings: &Network, gradient: &[Matrices], state: &mut Checkpoint) {
+/// Takes the step after `state.step`. The gradient is in the order of `Net::tensors`, for one
+/// direction after another.
+pub(super) fn update(
+    Resolved { settings, steps, .. }: &Resolved,
+    gradient: &[Matrices],
+    state: &mut Checkpoint,
+) {
     // The rates warm up, and then fall in a line to zero. A longer run takes smaller steps.
-    let (step, steps) = (state.step as f64, settings.steps as f64);
+    let (step, steps) = (state.step as f64, *steps as f64);
     let schedule = ((step + 1.0) / WARM_UP).min(1.0 - step / steps)
         * (USUAL_STEPS / steps).min(1.0).powf(0.25);
     let rate = (settings.rate * schedule) as f32;
@@ -42,6 +47,7 @@ pub(super) fn update(settings: &Network, gradient: &[Matrices], state: &mut Chec
             .iter_mut()
             .zip(slopes)
             .for_each(|(mean, slope)| *mean += (1.0 - MOMENTUM) * (slope - *mean));
+        let index = index % (4 * settings.blocks + 4 + usize::from(settings.aligned));
         if index % 2 == 0 && (1..=2 * settings.blocks).contains(&(index / 2)) {
             let ahead = first
                 .iter()

@@ -4,16 +4,24 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::styles::CELL;
 use crate::error::{Error, Result, ensure};
 use crate::picture::{Pairs, Shape};
 use crate::stage::Net;
 
-/// The size of a crop, in source pixels. Pictures of one size and about this area are used whole.
+/// The size of a crop, in source pixels or cells. Pictures of one size and about this area are used whole.
 const CROP: Shape = Shape::grey(24, 32);
+
+/// The default steps of enlarging.
+const STEPS: usize = 20_000;
+
+/// By default a style takes this many passes over its pairs, within these steps.
+const PASSES: usize = 80;
+const STYLE_STEPS: [usize; 2] = [600, 4000];
 
 const MAX_BATCH: usize = 256;
 
-/// The most source pixels in a batch. It keeps a shader's loops short.
+/// The most source pixels or cells in a batch. It keeps a shader's loops short.
 const MAX_BATCH_PIXELS: usize = 1 << 21;
 
 /// What becomes of a target on its way to being a source, in training.
@@ -39,7 +47,8 @@ impl FromStr for Degrade {
     }
 }
 
-/// The settings of a small convolutional network, which learns to enlarge 2 to 8 times.
+/// The settings of a small convolutional network. It learns to enlarge 2 to 8 times or, from pairs
+/// of one size, a style in both directions.
 ///
 /// ```
 /// use couplet::{Degrade, Network};
@@ -48,7 +57,7 @@ impl FromStr for Degrade {
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Network {
-    pub(super) steps: usize,
+    steps: Option<usize>,
     pub(super) aligned: bool,
     pub(super) degrade: Option<Degrade>,
     pub(super) channels: usize,
@@ -61,7 +70,7 @@ pub struct Network {
 impl Default for Network {
     fn default() -> Self {
         Self {
-            steps: 20_000,
+            steps: None,
             aligned: false,
             degrade: None,
             channels: 32,
@@ -74,10 +83,11 @@ impl Default for Network {
 }
 
 impl Network {
-    /// The number of updates. By default 20,000.
+    /// The number of updates. By default 20,000 to enlarge. A style takes 80 passes over its pairs, but
+    /// from 600 to 4,000 updates.
     #[must_use]
     pub fn steps(self, steps: usize) -> Self {
-        Self { steps, ..self }
+        Self { steps: Some(steps), ..self }
     }
 
     /// Whether the pictures are aligned, so that each position gets a bias of its own. The model
@@ -129,7 +139,7 @@ impl Network {
 
     /// Fills in the defaults and checks everything against the data.
     pub(crate) fn resolve(&self, sets: &[Pairs]) -> Result<Resolved> {
-        ensure!(self.steps > 0, "steps must be at least 1");
+        ensure!(self.steps != Some(0), "steps must be at least 1");
         ensure!(
             (1..=MAX_BATCH).contains(&self.batch),
             "batch must be from 1 to {MAX_BATCH}, not {}",
@@ -141,16 +151,21 @@ impl Network {
             self.rate
         );
 
-        let first = sets[0].source().shape();
-        let scale = sets[0].target().shape().width / first.width;
+        let ([first, large], shrunk) = (sets[0].shapes(), sets.iter().all(Pairs::is_shrunk));
+        let (scale, is_style) =
+            (large.width / first.width, first.size() == large.size() && !shrunk);
         for pairs in sets {
-            let [source, target] = [pairs.source(), pairs.target()].map(|side| side.shape());
-            let error = if target.size() != source.size().map(|side| side * scale) {
+            let [source, target] = pairs.shapes();
+            let error = if is_style && source.size() != target.size() {
+                Error::input(format!(
+                    "it is {target} and its source is {source}, but the first pair has one size, as all of a style must"
+                ))
+            } else if target.size() != source.size().map(|side| side * scale) {
                 let cause = format!(
-                    "{source} becomes {target}, but a network enlarges all pictures by one whole factor"
+                    "{source} becomes {target}, but a network keeps the size of all pictures, or enlarges all by one whole factor"
                 );
                 Error::input(cause).with_help("cut each target to a multiple of the factor before it is shrunk, or leave out --source")
-            } else if self.aligned && source != first {
+            } else if self.aligned && source.size() != first.size() {
                 Error::input(format!(
                     "aligned pictures have one size, but there are sources of {first} and of {source}"
                 ))
@@ -159,21 +174,43 @@ impl Network {
             };
             return Err(pairs.blame(error));
         }
-        Net::check_sizes(self.channels, self.blocks, scale, self.aligned.then_some(first.size()))?;
-
-        let one_size = sets.iter().all(|pairs| pairs.source().shape() == first);
-        let is_whole = self.aligned || (one_size && first.len() <= 2 * CROP.len());
         ensure!(
-            !is_whole || self.batch * first.len() <= MAX_BATCH_PIXELS,
-            "batch must be at most {} for sources of {first}",
-            MAX_BATCH_PIXELS / first.len()
+            !is_style || self.degrade != Some(Degrade::Mixed),
+            "degrade mixed is for enlarging, but these pairs have one size"
         );
-        let shrunk = sets.iter().all(Pairs::is_shrunk);
+        let (scale, cell) = if is_style { (CELL, CELL) } else { (scale, 1) };
+        let grid = Shape::grey(first.width.div_ceil(cell), first.height.div_ceil(cell));
+        Net::check_sizes(self.channels, self.blocks, scale, self.aligned.then_some(grid.size()))?;
+
+        let one_size = sets.iter().all(|pairs| pairs.source().shape().size() == first.size());
+        let is_whole = self.aligned || (one_size && grid.len() <= 2 * CROP.len());
+        ensure!(
+            !is_whole || self.batch * grid.len() <= MAX_BATCH_PIXELS,
+            "batch must be at most {} for sources of {first}",
+            MAX_BATCH_PIXELS / grid.len()
+        );
         let degrade = self.degrade.unwrap_or(if shrunk { Degrade::Mixed } else { Degrade::Clean });
+        let grid = if is_whole { grid } else { CROP };
+        let pixels = sets
+            .iter()
+            .map(|pairs| pairs.count() * pairs.shapes()[0].size().iter().product::<usize>());
+        let pass = pixels.sum::<usize>().div_ceil(self.batch * grid.len() * cell * cell);
+        let usual =
+            if is_style { (PASSES * pass).clamp(STYLE_STEPS[0], STYLE_STEPS[1]) } else { STEPS };
+        let steps = self.steps.unwrap_or(usual);
+        let colours = |side: usize| {
+            sets.iter().map(|pairs| pairs.shapes()[side].channels).fold(1, usize::max)
+        };
         Ok(Resolved {
-            settings: self.clone().degrade(degrade),
+            settings: self.clone().degrade(degrade).steps(steps),
+            steps,
             scale,
-            crop: if is_whole { first } else { CROP },
+            grid,
+            style: is_style.then(|| Style {
+                colours: [colours(0), colours(1)],
+                size: first.size(),
+                are_few: steps >= PASSES / 2 * pass,
+            }),
             is_whole,
             shrunk,
         })
@@ -183,24 +220,42 @@ impl Network {
 /// Settings that fit the data.
 pub(crate) struct Resolved {
     pub settings: Network,
+    pub steps: usize,
+    /// The target pixels along each side of a place of the grid.
     pub scale: usize,
-    /// The size of each source in a batch.
-    pub crop: Shape,
-    /// Whether that is the size of every source.
+    /// The grid over each crop in a batch.
+    pub grid: Shape,
+    pub style: Option<Style>,
+    /// Whether a crop is the whole of every source.
     pub is_whole: bool,
     /// Whether the sources are known to be the targets, shrunk bicubically.
     pub shrunk: bool,
 }
 
+/// Pairs of one size.
+#[derive(Clone, Copy)]
+pub(crate) struct Style {
+    /// The channels of each side.
+    pub colours: [usize; 2],
+    /// The size of the first pair.
+    pub size: [usize; 2],
+    /// Whether training passes over them many times.
+    pub are_few: bool,
+}
+
 impl Resolved {
-    /// The size of each target in a batch.
-    pub fn large(&self) -> Shape {
-        Shape::grey(self.crop.width * self.scale, self.crop.height * self.scale)
+    /// The shape of each source and of each target in a batch.
+    pub fn crops(&self) -> [Shape; 2] {
+        let large = Shape::grey(self.grid.width * self.scale, self.grid.height * self.scale);
+        self.style
+            .map_or([self.grid, large], |style| style.colours.map(|own| large.with_channels(own)))
     }
 
     /// Roughly the multiply-adds of training.
     pub fn cost(&self) -> f64 {
-        let Network { steps, channels, blocks, batch, .. } = self.settings;
-        (30 * (blocks + 1) * channels * channels * self.crop.len() * batch) as f64 * steps as f64
+        let Network { channels, blocks, batch, .. } = self.settings;
+        let directions = 1 + usize::from(self.style.is_some());
+        (30 * directions * (blocks + 1) * channels * channels * self.grid.len() * batch) as f64
+            * self.steps as f64
     }
 }

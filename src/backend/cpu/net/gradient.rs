@@ -15,7 +15,7 @@ use crate::backend::cpu::simd::vectorised;
 use crate::backend::layers::{self, GROUP, Layer};
 use crate::backend::{ERROR_FLOOR, Gradient};
 use crate::lock;
-use crate::picture::{Level, Pairs};
+use crate::picture::{Level, Pairs, Shape};
 use crate::scratch::room;
 use crate::stage::{GAIN, Net};
 
@@ -54,19 +54,21 @@ impl Workspace {
         let layers: Vec<_> = net.layers().map(Layer::new).collect();
         self.program.pack(arch, net, &layers);
         self.back.resize_with(layers.len(), Packed::default);
-        self.back
+        // Nothing goes back through the first layer.
+        self.back[1..]
             .par_iter_mut()
-            .zip(&layers)
+            .zip(&layers[1..])
             .for_each(|(packed, layer)| packed.pack(arch, &layer.transposed()));
 
         let offsets: Vec<_> = layers::offsets(net).iter().map(|offset| offset / GROUP).collect();
         let (tiling, mut gradients) =
-            (Tiling::new(batch.source().shape()), std::mem::take(&mut self.gradients));
+            (Tiling::new(net.grid(batch.source().shape())), std::mem::take(&mut self.gradients));
         let pairs: Vec<_> = batch.source().pictures().zip(batch.target().pictures()).collect();
         gradients.resize_with(pairs.len(), Vec::new);
         let errors = gradients.par_iter_mut().zip(pairs).map(|(gradient, (source, target))| {
             let mut tape = lock(&self.spare).pop().unwrap_or_default();
-            let error = self.forwards(arch, tiling, [source, target], &mut tape);
+            let error =
+                self.forwards(arch, (tiling, batch.source().shape()), [source, target], &mut tape);
             gradient.clear();
             gradient.resize(offsets[offsets.len() - 1], Group::ZERO);
             self.backwards(arch, tiling, &mut tape, &offsets, gradient);
@@ -93,7 +95,7 @@ impl Workspace {
     fn forwards(
         &self,
         arch: Arch,
-        tiling: Tiling,
+        (tiling, shape): (Tiling, Shape),
         [source, target]: [&[u8]; 2],
         tape: &mut Tape,
     ) -> f32 {
@@ -102,7 +104,7 @@ impl Workspace {
         for (input, layer) in inputs.iter_mut().zip(&program.layers) {
             room(input, tiling.blocks() * layer.inputs);
         }
-        vectorised!(arch, |_simd| scratch.input.load(tiling, source));
+        vectorised!(arch, |_simd| scratch.input.load(program.cell, shape, source));
         for (block, windows) in inputs[0].chunks_exact_mut(program.layers[0].inputs).enumerate() {
             scratch.input.windows(tiling, block, windows);
         }
@@ -113,12 +115,12 @@ impl Workspace {
             residual(arch, layers, tiling, scratch, hidden, to);
         }
 
-        let (field, scale, groups) =
-            (&inputs[inputs.len() - 1], program.scale, program.bicubic.outputs);
+        let (field, groups) = (&inputs[inputs.len() - 1], program.base.outputs);
+        let (rows, len) = (program.cell.side, program.cell.row_len());
         let (slopes, mut squares) = (room(slopes, tiling.blocks() * groups), 0.0);
         // Where each channel's new pixel lies in the target, from the first.
-        let places = (0..scale * scale)
-            .map(|channel| channel / scale * scale * tiling.width + channel % scale);
+        let places =
+            (0..rows * len).map(|channel| channel / len * len * tiling.width + channel % len);
         let places: Vec<_> = places.collect();
         for (block, slopes) in slopes.chunks_exact_mut(groups).enumerate() {
             program.enlarge(arch, (tiling, field, block), scratch);
@@ -126,7 +128,7 @@ impl Workspace {
                 slopes.iter_mut().zip(&scratch.enlarged).zip(places.chunks(GROUP))
             {
                 tiling.for_pixels(block, |site, pixel, x, y| {
-                    let levels = &target[(y * scale * tiling.width + x) * scale..];
+                    let levels = &target[(y * rows * tiling.width + x) * len..];
                     let (share, mut own) = (scratch.input.share(x, y), 0.0);
                     let channels = slopes[pixel][site].0.iter_mut().zip(&values[pixel][site].0);
                     for ((slope, &value), &place) in channels.zip(places) {

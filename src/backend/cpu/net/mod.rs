@@ -20,19 +20,19 @@ use self::layer::Packed;
 use self::products::{Group, SITES, multiply, vectors};
 use self::winograd::PIXELS;
 use super::simd::vectorised;
-use crate::backend::layers::{self, GROUP, Layer};
+use crate::backend::layers::{self, Cell, GROUP, Layer};
 use crate::lock;
 use crate::picture::{Level, Shape};
 use crate::scratch::room;
-use crate::stage::{GAIN, MAX_NET_SCALE, Net};
+use crate::stage::{GAIN, MAX_CHANNELS, Net};
 
 #[derive(Default)]
 pub struct NetProgram {
     /// In the order of [`Net::layers`].
     layers: Vec<Packed>,
-    bicubic: Packed,
+    base: Packed,
     positions: Vec<Group>,
-    scale: usize,
+    cell: Cell,
     /// What earlier pictures are done with.
     spare: Mutex<Vec<(Scratch, Vec<Pixels>)>>,
 }
@@ -46,7 +46,7 @@ struct Scratch {
     windows: Vec<Pixels>,
     /// See [`residual`].
     waiting: Vec<Pixels>,
-    /// One block's bicubic enlargement, and its detail.
+    /// One block's base, and its detail.
     enlarged: Vec<Pixels>,
 }
 
@@ -60,8 +60,10 @@ impl NetProgram {
     fn pack(&mut self, arch: Arch, net: &Net, layers: &[Layer]) {
         self.layers.resize_with(layers.len(), Packed::default);
         self.layers.par_iter_mut().zip(layers).for_each(|(packed, layer)| packed.pack(arch, layer));
-        self.scale = net.enlarge.scale;
-        self.bicubic.pack(arch, &Layer::bicubic(self.scale));
+        if self.base.weights.is_empty() {
+            self.cell = Cell::of(net);
+            self.base.pack(arch, &Layer::base(net));
+        }
         self.positions = bytemuck::pod_collect_to_vec(&layers::positions(net));
     }
 
@@ -82,26 +84,26 @@ impl NetProgram {
         input: &[T],
         output: &mut [T],
     ) {
-        let (tiling, groups) = (Tiling::new(from), self.groups());
+        let (tiling, groups) = (Tiling::new(self.cell.grid(to)), self.groups());
         let pictures = input.par_chunks(from.len()).zip(output.par_chunks_mut(to.len()));
         pictures.for_each(|(input, output)| {
             let (mut scratch, mut fields) = lock(&self.spare).pop().unwrap_or_default();
             let (field, hidden) = room(&mut fields, (tiling.blocks() + 1) * groups)
                 .split_at_mut(tiling.blocks() * groups);
-            vectorised!(arch, |_simd| scratch.input.load(tiling, input));
+            vectorised!(arch, |_simd| scratch.input.load(self.cell, from, input));
             self.embed(arch, tiling, &mut scratch, field);
             for layers in self.blocks() {
                 residual(arch, layers, tiling, &mut scratch, hidden, field);
             }
-            let levels = &mut vec![T::zeroed(); self.bicubic.outputs * PIXELS * SITES * GROUP];
+            let levels = &mut vec![T::zeroed(); self.base.outputs * PIXELS * SITES * GROUP];
             for block in 0..tiling.blocks() {
                 let values = self.enlarge(arch, (tiling, field, block), &mut scratch);
                 vectorised!(arch, |_simd| round(values, levels));
                 // With a known scale, each row of new pixels is one move.
-                match self.scale {
-                    4 => store(tiling, block, 4, levels, output),
-                    2 => store(tiling, block, 2, levels, output),
-                    scale => store(tiling, block, scale, levels, output),
+                match [self.cell.side, self.cell.row_len()] {
+                    [4, 4] => store((tiling, block), [4, 4], levels, to, output),
+                    [2, 2] => store((tiling, block), [2, 2], levels, to, output),
+                    cell => store((tiling, block), cell, levels, to, output),
                 }
             }
             lock(&self.spare).push((scratch, fields));
@@ -148,7 +150,7 @@ impl NetProgram {
         let (layer, (tiling, _, block)) = (&self.layers[self.layers.len() - 1], source);
         let (values, detail) = room(enlarged, 2 * layer.outputs).split_at_mut(layer.outputs);
         input.windows(tiling, block, windows);
-        multiply(arch, windows, &self.bicubic.weights, values);
+        multiply(arch, windows, &self.base.weights, values);
         layer.convolve(arch, source, f32::MIN, points, detail);
         for (values, detail) in values.iter_mut().zip(&*detail) {
             vectorised!(arch, |simd| add_detail(simd, (tiling, block), input, detail, values));
@@ -219,21 +221,32 @@ fn round<T: Level>(values: &[Pixels], levels: &mut [T]) {
     }
 }
 
-/// Puts a block's new pixels in their places.
+/// Puts a block's new levels in the picture: `rows` rows of `len` for each place, as far as they fit.
 #[inline(always)]
-fn store<T: Level>(tiling: Tiling, block: usize, scale: usize, levels: &[T], picture: &mut [T]) {
+fn store<T: Level>(
+    (tiling, block): (Tiling, usize),
+    [rows, len]: [usize; 2],
+    levels: &[T],
+    shape: Shape,
+    picture: &mut [T],
+) {
     let (groups, mut own) =
-        (levels.as_chunks::<GROUP>().0, [[T::zeroed(); GROUP]; MAX_NET_SCALE.pow(2) / GROUP]);
+        (levels.as_chunks::<GROUP>().0, [[T::zeroed(); GROUP]; MAX_CHANNELS / GROUP]);
     tiling.for_pixels(
         block,
         #[inline(always)]
         |site, pixel, x, y| {
-            for group in 0..(scale * scale).div_ceil(GROUP) {
+            for group in 0..(rows * len).div_ceil(GROUP) {
                 own[group] = groups[(group * PIXELS + pixel) * SITES + site];
             }
-            for row in 0..scale {
-                picture[((y * scale + row) * tiling.width + x) * scale..][..scale]
-                    .copy_from_slice(&own.as_flattened()[row * scale..][..scale]);
+            let (own, room) = (own.as_flattened(), shape.row_len() - x * len);
+            for row in 0..rows.min(shape.height - y * rows) {
+                let to = &mut picture[(y * rows + row) * shape.row_len() + x * len..];
+                if room >= len {
+                    to[..len].copy_from_slice(&own[row * len..][..len]);
+                } else {
+                    to[..room].copy_from_slice(&own[row * len..][..room]);
+                }
             }
         },
     );

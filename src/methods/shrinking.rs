@@ -1,9 +1,8 @@
-//! Learns how given sources were made from their targets, so that mirrored and shifted targets can
-//! be shrunk in the same way. Mirroring a pair as it is would mirror an off-centre blur too.
+//! How sources come from their targets. For given sources it is learned, since their blur may be
+//! any, and off-centre.
 
-use super::degrade::{self, Shrinking, floats, shrink, shrink_down, transposed};
 use crate::methods::dense::{Matrix, Vector};
-use crate::picture::{Level, Shape, Taps};
+use crate::picture::{Filter, Level, Shape, Taps};
 
 /// The source pixels that are enough to fit one row's or column's weights.
 const ENOUGH: usize = 3200;
@@ -14,12 +13,53 @@ const ROUNDS: usize = 12;
 /// The mean squared miss, in 8-bit levels, up to which a fit is used. Rounding alone gives 1/12.
 const TOLERANCE: f32 = 0.5;
 
+/// Weights across and down.
+pub(super) type Shrinking = [Taps; 2];
+
+pub(super) fn bicubic(small: Shape, scale: usize) -> Shrinking {
+    small.size().map(|side| Taps::new(Filter::Bicubic, side * scale, side))
+}
+
+/// The rows of a picture of this width, each a weighted sum of its rows.
+fn shrink_down(taps: &Taps, picture: &[f32], width: usize) -> Vec<f32> {
+    let mut rows = vec![0.0; taps.starts.len() * width];
+    for (index, (row, start)) in rows.chunks_exact_mut(width).zip(&taps.starts).enumerate() {
+        for (weight, from) in
+            taps.of(index).iter().zip(picture[start * width..].chunks_exact(width))
+        {
+            row.iter_mut().zip(from).for_each(|(sum, value)| *sum += weight * value);
+        }
+    }
+    rows
+}
+
+fn transposed(picture: &[f32], width: usize) -> Vec<f32> {
+    let mut turned = Vec::with_capacity(picture.len());
+    (0..width).for_each(|x| turned.extend(picture.chunks_exact(width).map(|row| row[x])));
+    turned
+}
+
+pub(super) fn shrink([across, down]: &Shrinking, picture: &[u8], width: usize) -> Vec<f32> {
+    let values = floats(picture);
+    let (columns, height) =
+        (transposed(&shrink_down(down, &values, width), width), down.starts.len());
+    transposed(&shrink_down(across, &columns, height), height)
+}
+
+pub(super) fn floats(levels: &[u8]) -> Vec<f32> {
+    levels.iter().map(|level| level.value()).collect()
+}
+
+pub(super) fn rounded(values: &[f32]) -> Vec<u8> {
+    values.iter().map(|&value| u8::nearest(value)).collect()
+}
+
 /// Alternating least squares for `source = down * target * across^T`, with banded matrices. A quarter
 /// of the pairs is kept to judge the fit. Targets are exactly `scale` times the size of `small`.
 pub(super) fn learn(pairs: &[[&[u8]; 2]], small: Shape, scale: usize) -> Option<Shrinking> {
     let pairs = &pairs[..pairs.len().min(ENOUGH / small.width.min(small.height))];
     let (judges, teachers) = pairs.split_at(pairs.len().div_ceil(4));
-    let (mut taps, [width, height]) = (degrade::bicubic(small, scale), small.size());
+    let (mut taps, [width, height]) = (bicubic(small, scale), small.size());
     for axis in [0, 1].repeat(ROUNDS) {
         // Each pair with the other axis shrunk, turned so that this one runs down.
         let halfway = teachers.iter().map(|pair| match (axis, pair.map(floats)) {
@@ -75,7 +115,7 @@ mod tests {
         let targets: Vec<Vec<u8>> =
             (0..128).map(|_| (0..9 * small.len()).map(|_| random.u8(..)).collect()).collect();
         let sources: Vec<_> =
-            targets.iter().map(|target| degrade::rounded(&shrink(&truth, target, 27))).collect();
+            targets.iter().map(|target| rounded(&shrink(&truth, target, 27))).collect();
         let pairs = |skip: usize| {
             sources
                 .iter()

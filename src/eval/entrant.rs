@@ -1,0 +1,97 @@
+//! What is scored: a model, or the pictures that another tool made.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::job::{Counterparts, Dataset};
+use crate::picture::{Shape, Stack};
+use crate::stage::Resample;
+use crate::{Engine, Model, Result, Runner};
+
+/// One row of a comparison.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Entrant {
+    /// A model, which is run. One that only resamples does so by the data's own scale.
+    Model(Model),
+    /// Results that are there already.
+    Outputs {
+        /// What to call them.
+        name: String,
+        /// A folder, tar or stack. It must hold a picture for each target, under the same name.
+        path: PathBuf,
+    },
+}
+
+impl Entrant {
+    /// The model's name, or the one given.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Model(model) => model.name(),
+            Self::Outputs { name, .. } => name,
+        }
+    }
+}
+
+/// An entrant on its way through a dataset.
+pub(super) enum Running {
+    Model(Box<Applying>),
+    Outputs(Counterparts),
+}
+
+pub(super) struct Applying {
+    model: Model,
+    /// The pictures in all.
+    count: usize,
+    /// With the shapes that it was last used for.
+    last: Option<([Shape; 2], Runner)>,
+}
+
+impl Running {
+    pub fn new(entrant: &Entrant, dataset: &Dataset, reverse: bool) -> Result<Self> {
+        Ok(match entrant {
+            Entrant::Model(model) => {
+                let model = if reverse { model.reversed()? } else { model.clone() };
+                Self::Model(Box::new(Applying { model, count: dataset.count(), last: None }))
+            }
+            Entrant::Outputs { path, .. } => Self::Outputs(dataset.counterparts(path)?),
+        })
+    }
+
+    /// One stack for each of the pairs with these numbers.
+    pub fn results(
+        &mut self,
+        engine: &Engine,
+        input: &Stack,
+        truth: Shape,
+        numbers: Range<usize>,
+    ) -> Result<Vec<Stack>> {
+        let Applying { model, count, last } = match self {
+            Self::Outputs(outputs) => return outputs.decode(engine, numbers, truth),
+            Self::Model(own) => &mut **own,
+        };
+        let shapes = [input.shape(), truth];
+        let kept = last.take().filter(|(last, _)| *last == shapes || model.filter().is_none());
+        let runner = match (kept, model.filter()) {
+            (Some((_, runner)), _) => runner,
+            (None, Some(filter)) => {
+                let resampling = Model::resampling(Resample::between(filter, shapes[0], truth))?;
+                engine.load_for(&resampling, shapes[0], *count)?
+            }
+            (None, None) => engine.load_for(model, shapes[0], *count)?,
+        };
+        let results = last.insert((shapes, runner)).1.apply(input).map_err(|error| {
+            error.with_help("score it on pictures like those that it learned from; without --source, it is given the targets after shrinking")
+        })?;
+        results.pictures().map(|levels| Stack::new(results.shape(), levels.to_vec())).collect()
+    }
+
+    pub fn device(&self) -> String {
+        match self {
+            Self::Model(own) => {
+                own.last.as_ref().map(|(_, runner)| runner.device()).unwrap_or_default()
+            }
+            Self::Outputs(_) => "files".to_owned(),
+        }
+    }
+}
