@@ -3,7 +3,7 @@
 use pulp::Simd;
 
 use super::simd::{LANES, Lanes, product};
-use crate::backend::panels::{Panels, ROWS};
+use crate::backend::panels::{Column, Panels, ROWS};
 use crate::picture::ROUNDER;
 use crate::stage::{Gates, Tensor};
 
@@ -13,12 +13,25 @@ const NEGLIGIBLE: f32 = -20.0;
 
 pub(super) struct PackedGates {
     offsets: Tensor,
-    whitening: Panels,
+    /// The panels of each component, without the zeros that end them, so that they stream.
+    whitening: Vec<Column>,
+    /// The columns of each panel of one.
+    lens: Vec<usize>,
 }
 
 impl PackedGates {
     pub fn new(gates: &Gates) -> Self {
-        Self { offsets: gates.offsets.clone(), whitening: Panels::whitening(gates) }
+        let (mut whitening, dim) = (Panels::whitening(gates).columns, gates.dim());
+        let lens: Vec<_> =
+            (1..=dim.div_ceil(ROWS)).map(|group| 1 + dim.min(ROWS * group)).collect();
+        let mut end = 0;
+        for (start, len) in (0..whitening.len()).step_by(1 + dim).zip(lens.iter().cycle()) {
+            whitening.copy_within(start..start + len, end);
+            end += len;
+        }
+        whitening.truncate(end);
+        whitening.shrink_to_fit();
+        Self { offsets: gates.offsets.clone(), whitening, lens }
     }
 
     /// Adds each component's score of `codes` to its row of `scores`.
@@ -31,11 +44,13 @@ impl PackedGates {
         scores: &mut [Lanes],
     ) {
         let first = patch * scores.len();
+        let mut panels = &self.whitening[first * self.lens.iter().sum::<usize>()..];
         let mut white = [Lanes::ZERO; ROWS];
         for (map, score) in (first..).zip(scores) {
             let mut distance = Lanes::ZERO;
-            for (group, panel) in self.whitening.of(map).enumerate() {
-                product(simd, panel, codes[..ROWS * (group + 1)].iter(), &mut white);
+            for &len in &self.lens {
+                product(simd, &panels[..len], codes.iter(), &mut white);
+                panels = &panels[len..];
                 for row in &white {
                     distance.add_product(simd, row, row);
                 }

@@ -150,6 +150,20 @@ pub(super) fn affine<'a, S: Simd>(
     }
 }
 
+/// Panels lie in the order in which they are used, and a large model's come from main memory. So
+/// a product asks for the column that is this far on.
+const AHEAD: usize = 256;
+
+#[inline(always)]
+fn prefetch(_column: *const Column) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is a part of x86-64, and a prefetch is only a hint: any address will do.
+    #[allow(unsafe_code)]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_column.cast());
+    }
+}
+
 /// Keeps `ROWS` by `WIDE` vectors of sums in registers.
 #[inline(always)]
 fn affine_by<'a, S: Simd, const WIDE: usize>(
@@ -165,6 +179,7 @@ fn affine_by<'a, S: Simd, const WIDE: usize>(
             *sums = [simd.splat_f32s(bias); WIDE];
         }
         for (column, row) in columns.iter().zip(rows.clone()) {
+            prefetch(std::ptr::from_ref(column).wrapping_add(AHEAD));
             add_outer(simd, &mut sums, column, &row.vectors::<S>().as_chunks::<WIDE>().0[part]);
         }
         for (row, sums) in tile.iter_mut().zip(sums) {
