@@ -227,8 +227,8 @@ def main() -> None:
         tables, models, rows = [table_4(all_tasks[0], output / "report")], [], []
         for task in all_tasks:
             models.append(task.train())
-            scores = [task.results("--model", "model", *way) for way in ((), ("--reverse",))]
-            cells = [f"{own['psnr']:.2f}" for own in (scores[0][0], scores[0][1], scores[1][1])]
+            unchanged, there = (own["psnr"] for own in task.results("--model", "model"))
+            cells = [f"{psnr:.2f}" for psnr in (unchanged, there, task.psnr("--reverse"))]
             rows.append([task.name, " ".join(fixed(models[-1]["settings"])), *cells])
         header = ["PSNR", "what `train` picks", "unchanged", "to the style", "back"]
         settings = [model["settings"] for model in models]

@@ -13,6 +13,7 @@
 //! # Ok::<(), couplet::Error>(())
 //! ```
 
+mod align;
 #[doc(hidden)]
 pub mod backend;
 #[doc(hidden)]
@@ -31,11 +32,12 @@ mod sheet;
 #[doc(hidden)]
 pub mod stage;
 
+pub use align::{Detector, FRAME, Face, Landmarks, PhotoRunner};
 pub use backend::gpu::{Adapter, Adapters};
 pub use engine::{Device, Engine, Runner, Training, Watch};
 pub use error::{Error, ErrorKind, Printable, Result};
 pub use eval::{Comparison, Entrant, Evaluation, Luma, MAX_PSNR, Report, Scores, Scoring};
-pub use job::{Counts, Dataset, Fit, Job, Options, Progress, Shard, Summary, Task};
+pub use job::{Counts, Dataset, Faces, Fit, Job, Options, Progress, Shard, Summary, Task};
 pub use methods::{
     Baker, Csl, Ddcm, Degrade, Eigentransform, HeldOut, Liu, Method, Network, Settings, Step,
     Subspaces, Transform,

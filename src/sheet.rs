@@ -14,6 +14,11 @@ pub(crate) fn guarded(text: &str) -> String {
     format!("{}{text}", if needs_guard(text) { "'" } else { "" })
 }
 
+/// The name in a cell that may be [`guarded`].
+pub(crate) fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
+}
+
 /// The bytes of a file. A byte-order mark tells spreadsheets of any names that are not ASCII.
 pub(crate) fn write(
     header: &[&str],

@@ -6,14 +6,16 @@ use clap::Args;
 use couplet::{DEFAULT_MODEL, Fit, Format, Job, Model, Options, Result, Shard, Summary, Task};
 use serde_json::json;
 
+use super::align::FaceFlags;
 use super::output::{COULD_NOT_RUN, Outcome, complain, counted, error_json};
 use super::{Global, pair, watch};
 
 #[derive(Args)]
 pub struct Apply {
-    /// A model file, or photo, face, csl, bicubic or bspline
-    #[arg(long, default_value = DEFAULT_MODEL)]
-    model: PathBuf,
+    /// A model file, or photo, face, csl, bicubic or bspline [default: photo; face where faces
+    /// are given]
+    #[arg(long)]
+    model: Option<PathBuf>,
     /// Map targets back to sources
     #[arg(long)]
     reverse: bool,
@@ -24,13 +26,17 @@ pub struct Apply {
     #[arg(long, requires = "size")]
     fit: Option<Fit>,
     #[command(flatten)]
+    faces: FaceFlags,
+    #[command(flatten)]
     pub files: Files,
 }
 
 impl Apply {
     pub fn run(self, global: &Global) -> Result<Outcome> {
-        let model = Model::open(&self.model)?;
         let mut options = Options::default();
+        options.faces = self.faces.open()?;
+        let usual = if options.faces.is_some() { "face" } else { DEFAULT_MODEL };
+        let model = Model::open(self.model.unwrap_or(usual.into()))?;
         (options.size, options.fit) = (self.size, self.fit.unwrap_or_default());
         self.files.run(
             global,
@@ -74,6 +80,7 @@ impl Files {
         (options.format, options.quality, options.keep_metadata) =
             (self.format, self.quality, self.keep_metadata);
         (options.overwrite, options.shard) = (self.overwrite, self.shard);
+        let has_faces = options.faces.is_some();
         let (job, engine) = (Job::new(self.inputs, self.output, options)?, global.engine()?);
         let (summary, signal) = watch::run(&job, &engine, task, global.quiet)?;
 
@@ -81,6 +88,15 @@ impl Files {
             log::warn!(
                 "dropped the {loss} of {}, which the output cannot hold",
                 counted(count, "picture")
+            );
+        }
+        if let Some((_, error)) = &summary.unused_rows {
+            log::warn!("{error}; {}", error.help().unwrap_or_default());
+        }
+        if let [first, ..] = &summary.faceless[..] {
+            log::warn!(
+                "no face in {}, such as {first}",
+                counted(summary.counts.without_face, "picture")
             );
         }
         summary.error.iter().for_each(|error| complain(error, true));
@@ -110,6 +126,13 @@ impl Files {
         ] {
             json[key] = count.into();
         }
+        if has_faces {
+            json["faces"] = summary.counts.faces.into();
+            json["without_face"] = summary.counts.without_face.into();
+            json["faceless"] = json!(summary.faceless);
+            json["unused_rows"] =
+                summary.unused_rows.as_ref().map_or(0, |(count, _)| *count).into();
+        }
         Ok(Outcome { text: sentence(&summary), json, status, is_summary: true })
     }
 }
@@ -118,6 +141,8 @@ fn sentence(Summary { counts, device, seconds, stopped, error, .. }: &Summary) -
     let mut parts =
         vec![format!("{} done in {seconds:.2} s on {device}", counted(counts.done, "picture"))];
     for (count, noun, what) in [
+        (counts.faces, "face", "found"),
+        (counts.without_face, "picture", "without a face"),
         (counts.already_done, "output", "already done"),
         (counts.skipped, "other file", "skipped"),
         (counts.failed, "input", "failed"),

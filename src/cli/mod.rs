@@ -1,5 +1,6 @@
 //! Arguments in, text out. One file for each command.
 
+mod align;
 mod apply;
 mod bench;
 mod devices;
@@ -45,6 +46,8 @@ enum Command {
     Eval(eval::Eval),
     /// Make the other side of training pairs
     Render(render::Render),
+    /// Cut the faces out of photos, fitted to one frame
+    Align(align::Align),
     /// Time training and applying on the CPU and on each GPU
     Bench(bench::Bench),
     /// List the devices that Couplet can use
@@ -121,6 +124,7 @@ pub fn main() -> ExitCode {
     let pictures_on_stdout = match &command {
         Command::Apply(apply) => apply.files.is_piped(),
         Command::Render(render) => render.files.is_piped(),
+        Command::Align(align) => align.files.is_piped(),
         _ => false,
     };
     let outcome: Result<Outcome> = match command {
@@ -128,6 +132,7 @@ pub fn main() -> ExitCode {
         Command::Train(train) => train.run(&global),
         Command::Eval(eval) => eval.run(&global),
         Command::Render(render) => render.run(&global),
+        Command::Align(align) => align.run(&global),
         Command::Bench(bench) => bench.run(&global),
         Command::Devices => devices::run(&global),
         Command::Info(info) => info.run(),

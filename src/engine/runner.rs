@@ -96,7 +96,7 @@ impl Runner {
                 self.model.name()
             );
             let help = format!(
-                "use --model photo, which takes any size, or give --size {source} to resize it first"
+                "give --detector or --landmarks for whole photos, --size {source} to resize it first, or --model photo"
             );
             return Err(Error::input(cause).with_help(help));
         }

@@ -20,8 +20,11 @@ pub(crate) struct Entry {
     pub size: u64,
     /// A hash of where it lies, whatever the path's spelling. A stream lies nowhere.
     pub address: Option<u64>,
+    /// Which of its picture's faces it stands for, from zero.
+    pub face: usize,
 }
 
+#[derive(Clone)]
 pub(crate) enum Place {
     File {
         /// Whether its output's name needs the old extension to be unique.
@@ -34,6 +37,7 @@ pub(crate) enum Place {
     Row(usize),
 }
 
+#[derive(Clone)]
 pub(crate) struct Member {
     pub header: tar::Header,
     /// Pax records, which hold whatever the header has no room for.
@@ -56,11 +60,37 @@ pub(crate) enum Content {
 impl Entry {
     /// The name of its output in `format`.
     pub fn output_name(&self, format: Format) -> PathBuf {
-        match self.place {
+        self.numbered(match self.place {
             Place::File { keeps_extension: true, .. } => {
                 self.name.with_added_extension(format.extension())
             }
             _ => self.name.with_extension(format.extension()),
+        })
+    }
+
+    /// A picture's second face is `name.2.png`, which in a tar keeps it in the same sample.
+    pub fn numbered(&self, name: PathBuf) -> PathBuf {
+        match (self.face, name.extension()) {
+            (1.., Some(extension)) => {
+                name.with_extension((self.face + 1).to_string()).with_added_extension(extension)
+            }
+            _ => name,
+        }
+    }
+
+    /// The entry of one of its faces, which has no content.
+    pub fn for_face(&self, face: usize) -> Self {
+        let mut place = self.place.clone();
+        if let Place::Member(member) = &mut place {
+            member.continues_sample |= face > 0;
+        }
+        Self {
+            file: self.file.clone(),
+            name: self.name.clone(),
+            place,
+            content: Content::Unread,
+            face,
+            ..*self
         }
     }
 
@@ -149,6 +179,15 @@ impl<E: Into<Error>> From<E> for Halt {
 }
 
 impl Halt {
+    /// A device's failure ends the job, and any other its own output.
+    pub fn of(error: Error) -> Self {
+        if error.kind() == crate::ErrorKind::Device {
+            Self::Fatal(error)
+        } else {
+            Self::Failed(error)
+        }
+    }
+
     /// Names the file at fault, unless one is named already.
     pub fn at(self, path: &Path) -> Self {
         match self {

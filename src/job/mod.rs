@@ -2,10 +2,13 @@
 
 mod dataset;
 mod entry;
+mod faces;
 mod fit;
+mod ledger;
 mod options;
 mod outputs;
 mod pipeline;
+mod prepare;
 mod progress;
 mod records;
 mod route;
@@ -22,7 +25,10 @@ use std::time::Instant;
 pub(crate) use self::dataset::Counterparts;
 pub use self::dataset::Dataset;
 use self::entry::Halt;
+pub use self::faces::Faces;
+use self::faces::Finder;
 pub use self::fit::Fit;
+use self::ledger::Ledger;
 pub use self::options::{Options, Shard};
 pub use self::progress::{Counts, Progress, Summary};
 use self::route::Route;
@@ -31,7 +37,7 @@ use self::target::Target;
 pub use self::task::Task;
 use self::task::{Action, Work};
 use crate::error::{Result, ensure};
-use crate::{Engine, Error, Model, Runner, Shape};
+use crate::{Engine, Error, Model, PhotoRunner, Runner, Shape};
 
 /// Inputs, an output and options: what `couplet apply` does. `docs/jobs.md` has the rules.
 ///
@@ -88,17 +94,20 @@ impl Job {
     /// Like [`Self::run_watched`], for any task.
     pub fn perform(&self, engine: &Engine, task: &Task, progress: &Progress) -> Result<Summary> {
         let start = Instant::now();
-        let action = match task {
-            Task::Apply(model) => Action::Apply(self.load(engine, model)?.into()),
-            Task::Render(style) => Action::Render(*style),
-        };
-        let work = Work { action: &action, options: &self.options, progress };
+        let action = self.action(engine, task)?;
+        let work = Work { action, options: &self.options, progress, claimed: Default::default() };
         if let Some([width, height]) = self.options.size {
             work.accept(Shape::grey(width, height))
                 .map_err(|error| error.within("after --size"))?;
         }
         let route = Route::new(self, engine, &work);
         let halt = route.run().err();
+        if let Action::Align(_, finder, Some(ledger)) = &work.action
+            && !finder.reads(ledger.sheet())
+            && (self.target == Target::Folder || progress.counts().done > 0)
+        {
+            ledger.publish(self.options.overwrite).unwrap_or_else(|error| progress.fail(error));
+        }
 
         let mut summary = Summary {
             device: work.device(),
@@ -112,9 +121,50 @@ impl Job {
                 let error = Error::input("no pictures were found").with_help("pictures are PNG, JPEG, WebP, TIFF, BMP, GIF or PNM files; tars and stacks are read only where they are named");
                 return Err(error.at(&self.inputs[0].path));
             }
+            None if self.options.shard.is_none() => self.account_for_faces(&work, &mut summary),
             None => {}
         }
         Ok(summary)
+    }
+
+    fn action(&self, engine: &Engine, task: &Task) -> Result<Action<'_>> {
+        Ok(match (task, self.options.faces.as_ref().map(Finder::new)) {
+            (Task::Apply(model), None) => Action::Apply(self.load(engine, model)?.into()),
+            (Task::Apply(model), Some(finder)) => Action::Photos(
+                PhotoRunner::new(model, engine, |model| self.load(engine, model))?.into(),
+                finder,
+            ),
+            (Task::Render(style), None) => Action::Render(*style),
+            (&Task::Align(size), Some(finder)) => {
+                crate::picture::check_input(Shape::grey(size[0], size[1]))?;
+                let ledger = (!matches!(self.target, Target::Pipe(_)))
+                    .then(|| Ledger::open(&self.output, self.target == Target::Folder));
+                Action::Align(size, finder, ledger.transpose()?.map(Box::new))
+            }
+            (Task::Render(_), Some(_)) => {
+                return Err(Error::input(
+                    "a style is rendered on the whole picture, without faces",
+                ));
+            }
+            (Task::Align(_), None) => {
+                return Err(Error::input("aligning needs landmarks or a detector"));
+            }
+        })
+    }
+
+    /// For a job that has gone through all its inputs.
+    fn account_for_faces(&self, work: &Work, summary: &mut Summary) {
+        let Counts { faces, without_face, already_done, failed, .. } = summary.counts;
+        // The members of a finished tar or stack were not read.
+        let saw_all = already_done == 0
+            || (self.target == Target::Folder && !self.inputs.iter().any(Input::is_tar));
+        summary.unused_rows = work.finder().filter(|_| saw_all).and_then(Finder::unused);
+        if matches!(work.action, Action::Align(..))
+            && without_face > 0
+            && faces + already_done + failed == 0
+        {
+            summary.error = Some(Error::input("no face was found").at(&self.inputs[0].path));
+        }
     }
 
     /// Chooses the device. The inputs are counted only as far as that could matter.

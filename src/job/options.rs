@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::Fit;
+use super::{Faces, Fit};
 use crate::error::{Error, Result, ensure};
 use crate::picture::{Format, Shape, check_input};
 
@@ -25,6 +25,8 @@ pub struct Options {
     pub size: Option<[usize; 2]>,
     /// How it is fitted to that size.
     pub fit: Fit,
+    /// Where the faces are, for a job on whole photos.
+    pub faces: Option<Faces>,
 }
 
 impl Default for Options {
@@ -37,6 +39,7 @@ impl Default for Options {
             shard: None,
             size: None,
             fit: Fit::default(),
+            faces: None,
         }
     }
 }
@@ -47,6 +50,10 @@ impl Options {
             (1..=100).contains(&self.quality),
             "quality must be from 1 to 100, not {}",
             self.quality
+        );
+        ensure!(
+            self.size.is_none() || self.faces.is_none(),
+            "--size cannot go with faces, which are fitted by their landmarks"
         );
         self.size.map_or(Ok(()), |[width, height]| check_input(Shape::grey(width, height)))
     }

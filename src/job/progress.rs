@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::entry::Entry;
 use crate::picture::Loss;
 use crate::{Error, lock};
 
@@ -19,6 +20,10 @@ pub struct Counts {
     pub skipped: u64,
     /// Inputs that failed.
     pub failed: u64,
+    /// Faces that were found, in a job on whole photos.
+    pub faces: u64,
+    /// Pictures in which none was.
+    pub without_face: u64,
     /// The bytes of input that have been dealt with, in any of these ways.
     pub input_bytes: u64,
 }
@@ -31,6 +36,11 @@ pub struct Summary {
     pub counts: Counts,
     /// Each input that failed, in order of path.
     pub failures: Vec<Error>,
+    /// The names of the pictures without a face, in order.
+    pub faceless: Vec<String>,
+    /// The rows of the landmarks that name no picture, and a message about them. Only a job that saw
+    /// all its pictures can tell.
+    pub unused_rows: Option<(u64, Error)>,
     /// How many pictures lost something that their output format cannot hold.
     pub losses: BTreeMap<Loss, u64>,
     /// What ended the job early. Finished outputs are kept, and another run does the rest.
@@ -88,6 +98,15 @@ impl Progress {
         summary.failures.push(error);
     }
 
+    pub(super) fn found(&self, entry: &Entry, faces: usize) {
+        let mut summary = lock(&self.summary);
+        summary.counts.faces += faces as u64;
+        if faces == 0 {
+            summary.counts.without_face += 1;
+            summary.faceless.push(entry.name_as_text());
+        }
+    }
+
     pub(super) fn lose(&self, losses: Vec<Loss>) {
         for loss in losses {
             *lock(&self.summary).losses.entry(loss).or_default() += 1;
@@ -97,6 +116,7 @@ impl Progress {
     pub(super) fn summary(&self) -> Summary {
         let mut summary = lock(&self.summary).clone();
         summary.failures.sort_by(|a, b| (a.path(), a.cause()).cmp(&(b.path(), b.cause())));
+        summary.faceless.sort_unstable();
         summary
     }
 }

@@ -99,9 +99,7 @@ impl Records {
             }
         }
         earlier.sort_unstable_by_key(|record| record.name);
-        // Hashers are seeded by the system, so processes that start together differ.
-        let id =
-            std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
+        let id = fresh_id();
         Ok(Self { root: root.to_owned(), folder, id, earlier, leftovers, log: Mutex::default() })
     }
 
@@ -213,6 +211,11 @@ impl Records {
         };
         file.write_all(lines.as_bytes()).at(&path)
     }
+}
+
+/// Hashers are seeded by the system, so processes that start together differ.
+pub(super) fn fresh_id() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
 }
 
 /// An output that is not in its place yet. It is deleted unless it gets there.

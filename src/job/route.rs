@@ -1,11 +1,10 @@
 //! Joins a job's inputs to its outputs, through one or more runs of the pipeline.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::entry::{Content, Entry, Flow, Halt, Place};
+use super::faces::Finder;
 use super::outputs::Outputs;
 use super::pipeline::{self, Push};
 use super::records::Recipe;
@@ -16,20 +15,18 @@ use super::target::Target;
 use super::task::Work;
 use super::{Job, Options};
 use crate::picture::Format;
-use crate::{Engine, Error, Result, files, lock};
+use crate::{Engine, Error, files};
 
 pub(super) struct Route<'a> {
     job: &'a Job,
     engine: &'a Engine,
     work: &'a Work<'a>,
-    /// Output names that are taken, ignoring case. Every shard claims every name, so all agree.
-    claimed: Mutex<HashSet<u128>>,
     found: AtomicBool,
 }
 
 impl<'a> Route<'a> {
     pub fn new(job: &'a Job, engine: &'a Engine, work: &'a Work<'a>) -> Self {
-        Self { job, engine, work, claimed: Mutex::default(), found: AtomicBool::new(false) }
+        Self { job, engine, work, found: AtomicBool::new(false) }
     }
 
     /// Whether any shard had anything to do.
@@ -90,15 +87,6 @@ impl<'a> Route<'a> {
         }
     }
 
-    fn claim(&self, name: &Path) -> Result<()> {
-        match lock(&self.claimed).insert(files::folded_hash(name)) {
-            true => Ok(()),
-            false => {
-                Err(Error::input(format!("another input also gives the output {}", name.display())))
-            }
-        }
-    }
-
     /// Reads one input. Outputs that are named in `format` must not collide.
     fn read(
         &self,
@@ -128,7 +116,7 @@ impl<'a> Route<'a> {
                     input.is_loose() || (self.job.inputs.len() > 1 && !input.is_tar());
                 if let Some(Err(error)) = format
                     .filter(|_| may_collide)
-                    .map(|format| self.claim(&entry.output_name(format)))
+                    .map(|format| self.work.claim(&entry.output_name(format)))
                 {
                     entry.content = Content::Refused(error);
                 }
@@ -158,7 +146,7 @@ impl<'a> Route<'a> {
             self.found.fetch_or(!owns(position), Ordering::Relaxed);
             let name =
                 if tar.is_stream() { "stdin.tar".into() } else { files::own_name(&tar.path) };
-            let claimed = self.claim(&name).map_err(|error| Halt::Failed(error.at(&tar.path)));
+            let claimed = self.work.claim(&name).map_err(|error| Halt::Failed(error.at(&tar.path)));
             if owns(position) {
                 self.or_fail(
                     claimed.and_then(|()| self.to_file(outputs, &[tar], &name, Container::Tar)),
@@ -215,7 +203,8 @@ impl<'a> Route<'a> {
                     || inputs.iter().any(|input| input.is_loose() || input.is_tar()))
         });
 
-        let current = std::cell::LazyCell::new(|| Survey::of(inputs).recipe(job, inputs));
+        let faces = self.work.finder().map_or(0, Finder::hash);
+        let current = std::cell::LazyCell::new(|| Survey::of(inputs).recipe(job, inputs, faces));
         let is_needed = |name: &Path, decodes: &dyn Fn(&Path) -> bool| {
             outputs.is_needed(name, || *current, decodes).map_err(|error| error.at(&inputs[0].path))
         };
@@ -256,7 +245,7 @@ impl<'a> Route<'a> {
         }
         // A tar that lacks a sample is not finished, so the next run tries again and says so again.
         let (recipe, is_complete) =
-            (survey.recipe(job, inputs), progress.counts().failed == failed);
+            (survey.recipe(job, inputs, faces), progress.counts().failed == failed);
         let recipe = if is_complete { recipe } else { Recipe { input: 0, ..recipe } };
         sink.finish(Some(records), recipe, is_complete && self.job.target == Target::Folder)
     }

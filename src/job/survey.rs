@@ -42,7 +42,8 @@ impl Survey {
         }
     }
 
-    pub fn recipe(&self, job: u64, inputs: &[&Input]) -> Recipe {
+    /// `faces` is a hash of where the faces come from, or zero.
+    pub fn recipe(&self, job: u64, inputs: &[&Input], faces: u64) -> Recipe {
         if inputs.iter().any(|input| input.is_stream()) {
             return Recipe { job, address: 0, input: 0 };
         }
@@ -51,6 +52,6 @@ impl Survey {
             .iter()
             .flat_map(|input| input.paths())
             .for_each(|path| address.update(&files::path_hash(&files::real(path)).to_le_bytes()));
-        Recipe { job, address: address.digest(), input: self.0.digest() }
+        Recipe { job, address: address.digest(), input: self.0.digest() ^ faces }
     }
 }

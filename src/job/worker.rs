@@ -3,7 +3,7 @@
 use std::io::Cursor;
 use std::ops::Range;
 
-use super::entry::{Content, Entry, Flow, Halt};
+use super::entry::{Entry, Flow, Halt};
 use super::pipeline::Turn;
 use super::records::{Recipe, Temporary, Written};
 use super::sink::Sink;
@@ -34,6 +34,8 @@ pub(super) enum State {
     Spilt(Temporary, Written),
     /// It is no picture.
     Passing(Vec<u8>),
+    /// It has no face to align, and gives nothing.
+    Faceless,
     Failed(Error),
 }
 
@@ -64,7 +66,7 @@ impl<'a> Worker<'a> {
 
     pub fn process(&mut self, parcel: Vec<Entry>, turn: &Turn) -> Flow {
         let (mut pending, mut size) = (0, 0);
-        for mut entry in parcel {
+        for entry in parcel {
             if self.work.progress.is_stopped() {
                 return Err(Halt::Stopped);
             }
@@ -73,27 +75,13 @@ impl<'a> Worker<'a> {
                 pending = 0;
             }
             size += entry.size;
-            let (recipe, state) = match self.open(&mut entry) {
-                Ok(Some(opened)) => opened,
-                Ok(None) => continue,
-                Err(error) => (Recipe::default(), State::Failed(entry.blame(error))),
-            };
-            if let State::Decoded(raster, _) = &state {
-                pending += raster.bytes.len() + self.output_layout(raster.layout)?.bytes();
+            let before = self.items.len();
+            self.work.prepare(entry, self.sink, &mut self.items)?;
+            for layout in self.items[before..].iter().filter_map(Item::decoded) {
+                pending += layout.bytes() + self.output_layout(layout)?.bytes();
             }
-            self.items.push(Item { entry, recipe, state });
         }
         self.finish(turn, size)
-    }
-
-    /// Decodes an entry, unless its output is there already.
-    fn open(&self, entry: &mut Entry) -> Result<Option<(Recipe, State)>> {
-        if let Content::Other(bytes) = &mut entry.content {
-            return Ok(Some((Recipe::default(), State::Passing(std::mem::take(bytes)))));
-        }
-        let Some(recipe) = self.sink.admit(entry)? else { return Ok(None) };
-        let (raster, format) = entry.take_picture(&|shape| self.work.accept(shape))?;
-        Ok(Some((recipe, State::Decoded(self.work.prepare(raster), format))))
     }
 
     fn output_layout(&self, input: Layout) -> Result<Layout> {

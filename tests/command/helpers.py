@@ -107,3 +107,19 @@ def read_tar(data):
 def difference(a, b):
     assert a.shape == b.shape
     return np.abs(a.astype(float) - b.astype(float)).max()
+
+
+HEADER = (
+    "file,left_eye_x,left_eye_y,right_eye_x,right_eye_y,nose_x,nose_y,"
+    "mouth_left_x,mouth_left_y,mouth_right_x,mouth_right_y"
+)
+
+
+def points(turn, shift):
+    """The landmarks of a face whose frame lies at `turn * place + shift`, as complex numbers."""
+    return np.array([28 + 44j, 68 + 44j, 48 + 65j, 33 + 87j, 63 + 87j]) * turn + shift
+
+
+def sheet(path, rows):
+    lines = (",".join([name, *(f"{p.real:.4f},{p.imag:.4f}" for p in own)]) for name, own in rows)
+    Path(path).write_text("\n".join([HEADER, *lines]) + "\n")

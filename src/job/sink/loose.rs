@@ -3,7 +3,7 @@
 use std::io::{ErrorKind as Io, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Sink, Spill};
+use super::{Hasher, Sink, Spill};
 use crate::error::{At, ErrorKind, Result};
 use crate::job::Progress;
 use crate::job::entry::{Entry, Flow, Halt};
@@ -24,7 +24,8 @@ pub(in crate::job) struct Loose<'a> {
 
 impl Loose<'_> {
     fn name(&self, entry: &Entry) -> PathBuf {
-        self.only_name.map_or_else(|| entry.output_name(self.format), Path::to_owned)
+        self.only_name
+            .map_or_else(|| entry.output_name(self.format), |name| entry.numbered(name.to_owned()))
     }
 }
 
@@ -33,12 +34,9 @@ impl Sink for Loose<'_> {
         false
     }
 
-    fn admit(&self, entry: &mut Entry) -> Result<Option<Recipe>> {
-        let recipe = Recipe {
-            job: self.job,
-            address: entry.address.unwrap_or(0),
-            input: entry.content_hash()?,
-        };
+    fn admit(&self, entry: &mut Entry, input: Hasher) -> Result<Option<Recipe>> {
+        let recipe =
+            Recipe { job: self.job, address: entry.address.unwrap_or(0), input: input(entry)? };
         let decodes = |path: &Path| {
             std::fs::read(path).is_ok_and(|bytes| decode(&bytes, &|_| Ok(())).is_ok())
         };
@@ -74,6 +72,7 @@ impl Sink for Loose<'_> {
                     made.push((self.name(&entry), recipe, written, &[], Some(temporary)))
                 }
                 State::Failed(error) => self.progress.fail(error),
+                State::Faceless => {}
                 State::Passing(_) | State::Decoded(..) => {
                     self.progress.count(|counts| counts.skipped += 1)
                 }

@@ -16,13 +16,16 @@ use super::worker::Item;
 use crate::Result;
 use crate::picture::Format;
 
+pub(super) type Hasher<'a> = &'a mut dyn FnMut(&mut Entry) -> Result<u64>;
+
 /// Takes outputs from all threads of a job.
 pub(super) trait Sink: Sync {
     /// Whether outputs must arrive in the order of the inputs.
     fn is_ordered(&self) -> bool;
 
-    /// What the entry's output will be made from, or `None` if it is there already.
-    fn admit(&self, entry: &mut Entry) -> Result<Option<Recipe>>;
+    /// What the entry's output will be made from, or `None` if it is there already. `input`
+    /// gives the state of its input, if the sink needs that.
+    fn admit(&self, entry: &mut Entry, input: Hasher) -> Result<Option<Recipe>>;
 
     /// Whether it takes bare levels in place of picture files.
     fn is_bare(&self) -> bool {

@@ -5,7 +5,7 @@ use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::{Sink, stack, tar};
+use super::{Hasher, Sink, stack, tar};
 use crate::error::{At, Result};
 use crate::job::Progress;
 use crate::job::entry::{Entry, Flow, Halt, Place};
@@ -167,7 +167,7 @@ impl Sink for Serial<'_> {
         true
     }
 
-    fn admit(&self, _: &mut Entry) -> Result<Option<Recipe>> {
+    fn admit(&self, _: &mut Entry, _: Hasher) -> Result<Option<Recipe>> {
         Ok(Some(Recipe::default()))
     }
 

@@ -42,6 +42,7 @@ pub(super) fn rows<'a>(
                 failure = Some(error.clone());
                 break;
             }
+            State::Faceless => {}
             _ => progress.count(|counts| counts.skipped += 1),
         }
     }

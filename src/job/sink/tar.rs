@@ -15,7 +15,7 @@ use crate::{Error, Result, files};
 /// The two empty blocks that close a tar.
 pub(super) const END: [u8; 1024] = [0; 1024];
 
-/// The members of all samples in which nothing failed, and the number of pictures among them.
+/// The members of all samples in which nothing failed or lacks a face, and the number of pictures among them.
 pub(super) fn pack(
     items: &[Item],
     bytes: &[u8],
@@ -32,6 +32,9 @@ pub(super) fn pack(
                 members => error.and(format_args!("its sample of {members} members is dropped")),
             };
             failures.into_iter().map(note).for_each(|error| progress.fail(error));
+            continue;
+        }
+        if sample.iter().any(|item| matches!(item.state, State::Faceless)) {
             continue;
         }
         for item in sample {
@@ -54,7 +57,8 @@ fn new_name(Item { entry, state, .. }: &Item, format: Option<Format>) -> Option<
     match (&entry.place, state) {
         (Place::Member(_), State::Made { .. }) => format
             .filter(|&format| Format::of_name(&entry.name) != Some(format))
-            .map(|format| entry.output_name(format)),
+            .map(|format| entry.output_name(format))
+            .or((entry.face > 0).then(|| entry.numbered(entry.name.clone()))),
         (Place::Member(_), _) => None,
         _ => Some(entry.output_name(format.unwrap_or(Format::Png))),
     }
@@ -64,12 +68,13 @@ fn failures(sample: &[Item], format: Option<Format>) -> Vec<Error> {
     let mut names = HashSet::new();
     let failure = |item: &Item| match &item.state {
         State::Failed(error) => Some(error.clone()),
-        _ if format.is_some()
+        _ if (format.is_some() || sample.iter().any(|item| item.entry.face > 0))
             && !names.insert(new_name(item, format).unwrap_or_else(|| item.entry.name.clone())) =>
         {
-            Some(item.entry.blame(Error::input(
-                "in the new format it has the name of another member of its sample",
-            )))
+            Some(
+                item.entry
+                    .blame(Error::input("its output has the name of another member of its sample")),
+            )
         }
         _ => None,
     };

@@ -164,5 +164,6 @@ fn entry(
         content,
         size,
         address: Some(files::path_hash(real) as u64),
+        face: 0,
     }
 }

@@ -226,5 +226,6 @@ fn row(
         content,
         size: size as u64,
         address: None,
+        face: 0,
     }
 }

@@ -134,5 +134,5 @@ fn entry(
         }
     };
     let place = Place::Member(Box::new(Member { header, extensions, continues_sample }));
-    Ok(Entry { file: file.clone(), name, place, content, size: 0, address: None })
+    Ok(Entry { file: file.clone(), name, place, content, size: 0, address: None, face: 0 })
 }
