@@ -168,11 +168,12 @@ def transforms(all_tasks: list[Task], settings: list[dict[str, Any]]) -> str:
 
 def fixed(settings: dict[str, Any], **changes: int) -> list[str]:
     """The flags that repeat a model's settings, but for some changes."""
-    own = settings | changes
+    own: dict[str, Any] = {**settings, **changes}
+    width, height = own["patch"]
     return [
         f"--dim={own['dim']}",
         f"--components={own['components']}",
-        "--patch={}x{}".format(*own["patch"]),
+        f"--patch={width}x{height}",
     ]
 
 

@@ -8,11 +8,10 @@ use rten::{ModelOptions, NodeId, RunOptions, ThreadPool, ValueView, op_registry}
 
 use super::Face;
 use super::yunet::{self, Detection, OUTPUTS, STRIDES};
-use crate::backend::cpu::Cpu;
+use crate::backend::cpu::Resampler;
 use crate::error::{At, Error, Result, ensure};
 use crate::lock;
-use crate::picture::{Filter, Level, Shape, Stack, check_range};
-use crate::stage::Resample;
+use crate::picture::{Level, Shape, Stack, check_range};
 
 /// The size of the largest ONNX file. YuNet's is 0.3 MB.
 const MAX_BYTES: u64 = 16 << 20;
@@ -94,10 +93,7 @@ impl Detector {
                 (Shape { width: size[0], height: size[1], ..shape }, Vec::new());
             if zoomed != shape {
                 resized.resize(zoomed.len(), T::zeroed());
-                let stage = Resample::between(Filter::Bicubic, shape, zoomed);
-                Cpu::default()
-                    .resampler(&stage, [shape, zoomed])
-                    .run_rounded(picture, &mut resized);
+                Resampler::bicubic([shape, zoomed]).run_rounded(picture, &mut resized);
             }
             let (levels, zoom) = (
                 if zoomed == shape { picture } else { &resized },

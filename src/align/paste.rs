@@ -4,10 +4,10 @@
 
 use super::Face;
 use super::warp::{Point, Similarity, warp};
-use crate::backend::cpu::Cpu;
+use crate::backend::cpu::Resampler;
 use crate::error::{Error, Result, ensure};
-use crate::picture::{Filter, Level, Shape, Stack, luma, to_colours};
-use crate::stage::{Plan, Resample};
+use crate::picture::{Level, Shape, Stack, luma, to_colours};
+use crate::stage::Plan;
 use crate::{Engine, Model, Runner};
 
 /// The share of the frame's width over which a face fades in.
@@ -25,7 +25,7 @@ struct Trust {
 }
 
 /// These scored best for `face` and `csl`, on training photos of several sizes.
-const NETWORK: Trust = Trust { until: 1.15, slope: 2.0, most: 0.6 };
+const NETWORK: Trust = Trust { until: 1.2, slope: 2.0, most: 0.6 };
 const OTHER: Trust = Trust { until: 0.9, slope: 1.0, most: 0.4 };
 
 /// An aligned model that is ready to apply to the faces in photos.
@@ -213,22 +213,22 @@ impl PhotoRunner {
         (fade(0) * fade(1)) as f32
     }
 
-    /// The output's columns and rows under a face's frame.
+    /// The output's columns and rows under a face's frame, in whole pixels of the input.
     fn bounds(&self, change: &Change, shape: Shape) -> [std::ops::Range<usize>; 2] {
-        let [right, bottom] = self.frames[1].size().map(|side| side as f64);
+        let ([right, bottom], scale) =
+            (self.frames[1].size().map(|side| side as f64), self.scale());
         let corners = [[-1.0, -1.0], [right, -1.0], [-1.0, bottom], [right, bottom]]
             .map(|own| change.maps[0].of(own));
         [0, 1].map(|axis| {
-            let places = corners.map(|corner| (corner[axis] as usize).min(shape.size()[axis] - 1));
-            places.into_iter().fold(usize::MAX, usize::min)
-                ..places.into_iter().fold(0, usize::max) + 1
+            let places =
+                corners.map(|corner| (corner[axis] as usize).min(shape.size()[axis] - 1) / scale);
+            scale * places.into_iter().fold(usize::MAX, usize::min)
+                ..scale * (places.into_iter().fold(0, usize::max) + 1)
         })
     }
 
     /// Where frames overlap, the `earlier` ones come first.
     fn paste<T: Level>(&self, change: &Change, earlier: &[Change], shape: Shape, photo: &mut [T]) {
-        /// Rows that are warped at once.
-        const STRIP: usize = 64;
         let ([source, target], [columns, rows]) = (self.frames, self.bounds(change, shape));
         let overlaps = |other: &&Change| {
             self.bounds(other, shape)
@@ -237,18 +237,25 @@ impl PhotoRunner {
                 .all(|(a, b)| a.start < b.end && b.start < a.end)
         };
         let earlier: Vec<_> = earlier.iter().filter(overlaps).collect();
-        for top in rows.clone().step_by(STRIP) {
+        let share = |place: [usize; 2]| {
+            let mask = |own: &Change| self.mask(own.maps[1].of(place.map(|own| own as f64)));
+            earlier
+                .iter()
+                .fold(change.weight * mask(change), |share, other| share * (1.0 - mask(other)))
+        };
+        // Only a style meets large faces, which go in strips.
+        let strip = if self.background.is_some() { rows.len() } else { 64 };
+        for top in rows.clone().step_by(strip) {
+            let part = Shape { width: columns.len(), height: strip.min(rows.end - top), ..target };
             let map = change.maps[1].starting_at([columns.start as f64, top as f64]);
-            let values =
-                warp(target, &change.values, map, [columns.len(), STRIP.min(rows.end - top)]);
+            let mut values = warp(target, &change.values, map, part.size());
+            if self.background.is_some() {
+                keep_unseen(&mut values, part, self.scale());
+            }
             let places = (top..).flat_map(|y| columns.clone().map(move |x| [x, y]));
             for (values, place @ [x, y]) in values.chunks_exact(target.channels).zip(places) {
-                let mask = |own: &Change| self.mask(own.maps[1].of(place.map(|own| own as f64)));
-                let share = earlier
-                    .iter()
-                    .fold(change.weight * mask(change), |share, other| share * (1.0 - mask(other)));
                 let pixel = &mut photo[(y * shape.width + x) * shape.channels..][..shape.colours()];
-                let grey = luma(pixel).value();
+                let (grey, share) = (luma(pixel).value(), share(place));
                 for (level, value) in pixel.iter_mut().zip(values.iter().cycle()) {
                     let fading =
                         if source.channels == target.channels { 0.0 } else { grey - level.value() };
@@ -256,6 +263,20 @@ impl PhotoRunner {
                 }
             }
         }
+    }
+}
+
+/// Takes from a change what shrinking would show of it, by two rounds of back-projection. The photo
+/// itself tells that part, and better than its warped copy could.
+fn keep_unseen(values: &mut [f32], shape: Shape, scale: usize) {
+    let small = Shape { width: shape.width / scale, height: shape.height / scale, ..shape };
+    let [shrink, enlarge] = [[shape, small], [small, shape]].map(Resampler::bicubic);
+    let mut seen = vec![0.0; small.len()];
+    for _ in 0..2 {
+        shrink.run(values, &mut seen, |_, sums, row| row.copy_from_slice(sums));
+        enlarge.run(&seen, values, |_, sums, row| {
+            row.iter_mut().zip(sums).for_each(|(value, sum)| *value -= sum)
+        });
     }
 }
 
@@ -269,8 +290,6 @@ fn resized<T: Level>(mut pictures: Stack<T>, shape: Shape) -> Result<Stack<T>> {
         return Ok(pictures);
     }
     let mut results = Stack::black(shape, pictures.count())?;
-    let resampler =
-        Cpu::default().resampler(&Resample::between(Filter::Bicubic, from, shape), [from, shape]);
-    resampler.run_rounded(pictures.levels(), results.levels_mut());
+    Resampler::bicubic([from, shape]).run_rounded(pictures.levels(), results.levels_mut());
     Ok(results)
 }

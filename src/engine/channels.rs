@@ -3,9 +3,8 @@
 use rayon::prelude::*;
 
 use crate::Result;
-use crate::backend::cpu::Cpu;
-use crate::picture::{Filter, Level, Shape, luma, to_colours};
-use crate::stage::Resample;
+use crate::backend::cpu::Resampler;
+use crate::picture::{Level, Shape, luma, to_colours};
 
 pub(super) struct Channels {
     /// What the model takes and gives.
@@ -45,11 +44,8 @@ impl Channels {
         run: impl Fn([Shape; 2], &[T], &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
         let [source, target] = self.model;
-        let stage = Resample::between(Filter::Bicubic, source, target);
-        let resampler = (self.output != target).then(|| {
-            Cpu::default()
-                .resampler(&stage, [source.with_channels(self.output.channels), self.output])
-        });
+        let resampler = (self.output != target)
+            .then(|| Resampler::bicubic([source.with_channels(self.output.channels), self.output]));
         let batches = input
             .par_chunks(batch * self.input.len())
             .zip(output.par_chunks_mut(batch * self.output.len()));

@@ -2,9 +2,8 @@
 
 use std::str::FromStr;
 
-use crate::backend::cpu::Cpu;
-use crate::picture::{Filter, Layout, Raster, Shape, with_level, without_matte};
-use crate::stage::Resample;
+use crate::backend::cpu::Resampler;
+use crate::picture::{Layout, Raster, Shape, with_level, without_matte};
 use crate::{Error, Result};
 
 /// What to do when a picture's proportions are not those of the size asked for.
@@ -80,8 +79,7 @@ fn resampled(raster: Raster, shape: Shape) -> Raster {
     if from == shape {
         return raster;
     }
-    let resampler =
-        Cpu::default().resampler(&Resample::between(Filter::Bicubic, from, shape), [from, shape]);
+    let resampler = Resampler::bicubic([from, shape]);
     with_level!(raster.layout.depth, |T| {
         let mut levels = vec![T::default(); shape.len()];
         resampler.run_rounded(&without_matte(from, &raster.levels()), &mut levels);

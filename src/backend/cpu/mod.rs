@@ -83,10 +83,6 @@ impl Cpu {
         (rayon::current_num_threads() * REPEATS * DEPTH * ROWS * LANES) as f64
             / (0..20).map(seconds).fold(f64::MAX, f64::min)
     }
-
-    pub(crate) fn resampler(self, stage: &Resample, shapes: [Shape; 2]) -> Resampler {
-        Resampler::new(self.0, stage, shapes)
-    }
 }
 
 impl Backend for Cpu {
@@ -156,7 +152,9 @@ impl Program for CpuProgram {
             Kind::Patches(program) => program.run(self.cpu.0, input, output),
             Kind::Net(program) => program.run(self.cpu.0, shapes, input, output),
             Kind::Table(program) => program.run(self.cpu.0, input, output),
-            Kind::Resample(stage) => self.cpu.resampler(stage, shapes).run_rounded(input, output),
+            Kind::Resample(stage) => {
+                Resampler::new(self.cpu.0, stage, shapes).run_rounded(input, output)
+            }
         }
         Ok(())
     }

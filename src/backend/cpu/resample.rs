@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::simd::{LANES, Lanes, affine, vectorised};
 use crate::backend::panels::{Column, ROWS};
-use crate::picture::{Level, Shape};
+use crate::picture::{Filter, Level, Shape};
 use crate::stage::Resample;
 
 /// Output rows in one thread's strip.
@@ -71,6 +71,11 @@ impl Resampler {
             Band { start: reach.start, weights }
         });
         Self { arch, shapes, across: across.collect(), down: down.collect() }
+    }
+
+    /// From one size to another, with the widest vectors that there are.
+    pub fn bicubic(shapes @ [from, to]: [Shape; 2]) -> Self {
+        Self::new(Arch::new(), &Resample::between(Filter::Bicubic, from, to), shapes)
     }
 
     /// Resamples whole pictures to the nearest levels.
