@@ -55,7 +55,7 @@ pub fn run(device: Device, threads: usize, models: &[Model]) -> Result<Vec<Repor
     let sizes = if device == Device::Software { [32, 128] } else { [2048, 16_384] };
 
     let cpu = Engine::with_threads(Device::Cpu, threads)?;
-    let peak = cpu.pool().install(|| Cpu::default().peak());
+    let peak = cpu.install(|| Cpu::default().peak());
     let mut reports = vec![Report {
         device: describe(None),
         peak_bytes: None,

@@ -16,7 +16,7 @@ pub enum ErrorKind {
     Io(std::io::ErrorKind),
     /// A GPU is missing, too small for the job, or failed.
     Device,
-    /// Training was asked to stop.
+    /// The work was asked to stop.
     Stopped,
     /// Training went astray, and gave no model.
     Diverged,
@@ -110,6 +110,15 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
+/// As its `path`, `cause` and `help`.
+impl serde::Serialize for Error {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let path = self.path().map(Path::to_string_lossy);
+        serde_json::json!({ "path": path, "cause": self.cause, "help": self.help })
+            .serialize(serializer)
+    }
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::new(ErrorKind::Io(error.kind()), error)
@@ -150,4 +159,9 @@ impl Display for Printable<'_> {
             false => f.write_char(c),
         })
     }
+}
+
+/// `1 picture`, `2 pictures`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -18,6 +18,8 @@ mod align;
 pub mod backend;
 #[doc(hidden)]
 pub mod bench;
+#[doc(hidden)]
+pub mod cli;
 mod engine;
 mod error;
 mod eval;
@@ -34,10 +36,12 @@ pub mod stage;
 
 pub use align::{Detector, FRAME, Face, Landmarks, PhotoRunner};
 pub use backend::gpu::{Adapter, Adapters};
-pub use engine::{Device, Engine, Runner, Training, Watch};
+pub use engine::{Device, Engine, Runner, Stop, Training, Watch};
 pub use error::{Error, ErrorKind, Printable, Result};
 pub use eval::{Comparison, Entrant, Evaluation, Luma, MAX_PSNR, Report, Scores, Scoring};
-pub use job::{Counts, Dataset, Faces, Fit, Job, Options, Progress, Shard, Summary, Task};
+pub use job::{
+    Counts, Dataset, Faces, Fit, Job, Options, Pictures, Progress, Shard, Summary, Task,
+};
 pub use methods::{
     Baker, Csl, Ddcm, Degrade, Eigentransform, HeldOut, Liu, Method, Network, Settings, Step,
     Subspaces, Transform,

@@ -1,7 +1,5 @@
 //! The `couplet` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::main()
+    couplet::cli::main(std::env::args_os().collect()).into()
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::{Faces, Options, Result, Task};
 use clap::{ArgGroup, Args};
-use couplet::{Faces, Options, Result, Task};
 
 use super::apply::Files;
 use super::output::Outcome;
@@ -23,8 +23,7 @@ pub struct Align {
 
 impl Align {
     pub fn run(self, global: &Global) -> Result<Outcome> {
-        let mut options = Options::default();
-        options.faces = self.faces.open()?;
+        let options = Options { faces: self.faces.open()?, ..Options::default() };
         self.files.run(global, &Task::Align(self.size), options)
     }
 }

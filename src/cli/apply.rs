@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::{DEFAULT_MODEL, Fit, Format, Job, Model, Options, Result, Shard, Summary, Task};
 use clap::Args;
-use couplet::{DEFAULT_MODEL, Fit, Format, Job, Model, Options, Result, Shard, Summary, Task};
-use serde_json::json;
 
 use super::align::FaceFlags;
-use super::output::{COULD_NOT_RUN, Outcome, complain, counted, error_json};
+use super::output::{COULD_NOT_RUN, Outcome, complain, counted};
 use super::{Global, pair, watch};
 
 #[derive(Args)]
@@ -33,11 +32,14 @@ pub struct Apply {
 
 impl Apply {
     pub fn run(self, global: &Global) -> Result<Outcome> {
-        let mut options = Options::default();
-        options.faces = self.faces.open()?;
+        let options = Options {
+            faces: self.faces.open()?,
+            size: self.size,
+            fit: self.fit.unwrap_or_default(),
+            ..Options::default()
+        };
         let usual = if options.faces.is_some() { "face" } else { DEFAULT_MODEL };
         let model = Model::open(self.model.unwrap_or(usual.into()))?;
-        (options.size, options.fit) = (self.size, self.fit.unwrap_or_default());
         self.files.run(
             global,
             &Task::Apply(if self.reverse { model.reversed()? } else { model }),
@@ -84,55 +86,14 @@ impl Files {
         let (job, engine) = (Job::new(self.inputs, self.output, options)?, global.engine()?);
         let (summary, signal) = watch::run(&job, &engine, task, global.quiet)?;
 
-        for (loss, &count) in &summary.losses {
-            log::warn!(
-                "dropped the {loss} of {}, which the output cannot hold",
-                counted(count, "picture")
-            );
-        }
-        if let Some((_, error)) = &summary.unused_rows {
-            log::warn!("{error}; {}", error.help().unwrap_or_default());
-        }
-        if let [first, ..] = &summary.faceless[..] {
-            log::warn!(
-                "no face in {}, such as {first}",
-                counted(summary.counts.without_face, "picture")
-            );
-        }
+        summary.warn();
         summary.error.iter().for_each(|error| complain(error, true));
         let status = match () {
             () if summary.stopped => 128 + signal,
             () if summary.error.is_some() => COULD_NOT_RUN,
             () => u8::from(!summary.failures.is_empty()),
         };
-        let mut json = json!({
-            "model": match task {
-                Task::Apply(model) => Some(model.name()),
-                _ => None,
-            },
-            "device": summary.device,
-            "seconds": summary.seconds,
-            "failures": summary.failures.iter().map(error_json).collect::<Vec<_>>(),
-            "dropped": summary.losses,
-            "stopped": summary.stopped,
-            "error": summary.error.as_ref().map(error_json),
-        });
-        let couplet::Counts { done, already_done, skipped, failed, .. } = summary.counts;
-        for (key, count) in [
-            ("done", done),
-            ("already_done", already_done),
-            ("skipped", skipped),
-            ("failed", failed),
-        ] {
-            json[key] = count.into();
-        }
-        if has_faces {
-            json["faces"] = summary.counts.faces.into();
-            json["without_face"] = summary.counts.without_face.into();
-            json["faceless"] = json!(summary.faceless);
-            json["unused_rows"] =
-                summary.unused_rows.as_ref().map_or(0, |(count, _)| *count).into();
-        }
+        let json = summary.to_json(task, has_faces);
         Ok(Outcome { text: sentence(&summary), json, status, is_summary: true })
     }
 }

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::backend::gpu::Profile;
+use crate::bench::{self, Report, Timing};
+use crate::{DEFAULT_MODEL, Device, Model, Result};
 use clap::Args;
-use couplet::backend::gpu::Profile;
-use couplet::bench::{self, Report, Timing};
-use couplet::{DEFAULT_MODEL, Device, Model, Result};
 use serde_json::json;
 
 use super::Global;

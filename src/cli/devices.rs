@@ -1,14 +1,13 @@
 //! `couplet devices`.
 
-use couplet::backend::cpu::Cpu;
-use couplet::{Adapters, Printable, Result};
+use crate::backend::cpu::Cpu;
+use crate::{Adapters, Printable, Result};
 use serde_json::json;
 
-use super::Global;
-use super::output::{Outcome, counted, error_json, row, table};
+use super::output::{Outcome, counted, row, table};
 
-pub fn run(global: &Global) -> Result<Outcome> {
-    let threads = global.threads();
+/// What `couplet devices` has to say, given the number of threads.
+pub fn run(threads: usize) -> Result<Outcome> {
     let (adapters, instructions) = (Adapters::find(), Cpu::default().instructions());
     let (hardware, no_gpu) =
         (adapters.hardware.as_deref().unwrap_or_default(), adapters.gpu(0).err());
@@ -28,7 +27,7 @@ pub fn run(global: &Global) -> Result<Outcome> {
         "cpu": { "instructions": instructions, "threads": threads },
         "gpus": hardware,
         "software": adapters.software,
-        "no_gpu": no_gpu.as_ref().map(error_json),
+        "no_gpu": no_gpu,
     });
     Ok(Outcome::answer(text, json))
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::{DEFAULT_MODEL, Entrant, Luma, Model, Printable, Report, Result, Scoring};
 use clap::Args;
-use couplet::{DEFAULT_MODEL, Entrant, Error, Luma, Model, Printable, Report, Result, Scoring};
 use serde_json::json;
 
 use super::output::{Outcome, counted, row, table};
@@ -49,30 +49,18 @@ impl Eval {
         if self.models.is_empty() && self.outputs.is_empty() {
             self.models.push(DEFAULT_MODEL.into());
         }
-        if !self.models.contains(&"bicubic".into()) {
-            self.models.insert(0, "bicubic".into());
-        }
         let models = self.models.iter().map(Model::open).collect::<Result<Vec<_>>>()?;
         let dataset = self.data.open(models.iter().find_map(Model::scale))?;
         let (pictures, mut scoring) = (dataset.count(), Scoring::default());
         (scoring.border, scoring.luma) =
             (self.border, if self.luma == "studio" { Luma::Studio } else { Luma::Full });
-        let mut entrants: Vec<_> = models.into_iter().map(Entrant::Model).collect();
-        for outputs in self.outputs {
-            if entrants.iter().any(|other| other.name() == outputs.name()) {
-                return Err(Error::input(format!(
-                    "the name \"{}\" of --outputs is taken",
-                    outputs.name()
-                )));
-            }
-            entrants.push(outputs);
-        }
+        let entrants = Entrant::beside_bicubic(models, self.outputs)?;
         let comparison = scoring.contest(&global.engine()?, dataset, &entrants, self.reverse)?;
         report.iter().try_for_each(|report| report.write(&comparison))?;
         let results = comparison.results();
 
         let mut rows = vec![row!["model", "device", "PSNR", "SSIM", "MSE"]];
-        for couplet::Evaluation { model, scores, device, .. } in results {
+        for crate::Evaluation { model, scores, device, .. } in results {
             let ssim = scores.ssim.map_or("-".to_owned(), |ssim| format!("{ssim:.4}"));
             rows.push(row![
                 model,

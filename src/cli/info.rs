@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::{Model, Result, Shape};
 use clap::Args;
-use couplet::{Model, Result, Shape};
 use serde_json::{Value, json};
 
 use super::output::{Outcome, row, table};
@@ -49,7 +49,7 @@ impl Info {
 }
 
 /// A model's settings on one line, as their flags take them.
-pub fn settings(info: &couplet::Info) -> String {
+pub fn settings(info: &crate::Info) -> String {
     let setting = |(name, value): (&String, &Value)| match value {
         Value::Array(sides) => {
             format!("{name} {}", sides.iter().map(Value::to_string).collect::<Vec<_>>().join("x"))

@@ -1,8 +1,8 @@
 //! The flags of `couplet train` that choose a method and its settings.
 
+use crate::{Degrade, Method, Result, Settings, Subspaces, Transform};
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use couplet::{Degrade, Method, Result, Settings, Subspaces, Transform};
 
 use super::pair;
 

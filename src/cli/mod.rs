@@ -13,12 +13,12 @@ mod render;
 mod train;
 mod watch;
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
-use couplet::{Dataset, Device, Engine, Result};
+use crate::{Dataset, Device, Engine, Result};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::output::{Outcome, Style};
 
@@ -28,7 +28,7 @@ use self::output::{Outcome, Style};
 /// Exit status: 0 if everything was done; 1 if some inputs failed; 2 if the job could not run or
 /// found no input.
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "couplet", bin_name = "couplet", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -54,6 +54,8 @@ enum Command {
     Devices,
     /// Describe a model
     Info(info::Info),
+    /// Print a shell's script for completing commands
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -100,7 +102,10 @@ impl Data {
     fn open(&self, default_scale: Option<usize>) -> Result<Dataset> {
         match &self.source {
             Some(source) => Dataset::paired(&self.target, source),
-            None => Dataset::shrunk(&self.target, self.scale.or(default_scale).unwrap_or(4)),
+            None => Dataset::shrunk(
+                &self.target,
+                self.scale.or(default_scale).unwrap_or(Dataset::SCALE),
+            ),
         }
     }
 }
@@ -113,9 +118,22 @@ fn pair(text: &str) -> Result<[usize; 2], &'static str> {
     numbers.ok_or("expected two whole numbers, such as 24x30")
 }
 
-pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| {
-        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+/// What `couplet devices --json` prints.
+pub fn devices() -> Result<serde_json::Value> {
+    devices::run(Engine::default_threads()).map(|outcome| outcome.json)
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "couplet", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    Outcome::answer(script.to_string(), serde_json::json!({ "script": script }))
+}
+
+/// Runs a command line, whose first word is the program, and gives its exit status.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    let Cli { command, global } = Cli::try_parse_from(&arguments).unwrap_or_else(|error| {
+        if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
             output::print_usage_error(&error);
         }
         error.exit()
@@ -134,8 +152,9 @@ pub fn main() -> ExitCode {
         Command::Render(render) => render.run(&global),
         Command::Align(align) => align.run(&global),
         Command::Bench(bench) => bench.run(&global),
-        Command::Devices => devices::run(&global),
+        Command::Devices => devices::run(global.threads()),
         Command::Info(info) => info.run(),
+        Command::Completions { shell } => Ok(completions(shell)),
     };
     Style { json: global.json, quiet: global.quiet, pictures_on_stdout }.finish(outcome)
 }

@@ -1,10 +1,11 @@
 //! How results, errors and logs are printed.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
-use couplet::{Error, Printable, Result};
+use crate::{Error, Printable, Result};
 use serde_json::{Value, json};
+
+pub(super) use crate::error::counted;
 
 /// The exit status of a job that could not run.
 pub const COULD_NOT_RUN: u8 = 2;
@@ -31,12 +32,12 @@ pub struct Style {
 }
 
 impl Style {
-    pub fn finish(&self, outcome: Result<Outcome>) -> ExitCode {
+    pub fn finish(&self, outcome: Result<Outcome>) -> u8 {
         let outcome = outcome.unwrap_or_else(|error| {
             complain(&error, true);
             Outcome {
                 text: String::new(),
-                json: json!({ "error": error_json(&error) }),
+                json: json!({ "error": error }),
                 status: COULD_NOT_RUN,
                 is_summary: true,
             }
@@ -55,9 +56,9 @@ impl Style {
             // A reader such as `head` has seen all that it wants.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 complain(&Error::from(error).at("standard output"), false);
-                COULD_NOT_RUN.into()
+                COULD_NOT_RUN
             }
-            _ => outcome.status.into(),
+            _ => outcome.status,
         }
     }
 }
@@ -78,15 +79,12 @@ pub fn complain(error: &Error, with_help: bool) {
 pub fn print_usage_error(error: &clap::Error) {
     let text = error.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-    let _ = writeln!(io::stdout(), "{}", json!({ "error": error_json(&Error::input(cause)) }));
-}
-
-pub fn error_json(error: &Error) -> Value {
-    json!({ "path": error.path().map(|path| path.to_string_lossy()), "cause": error.cause(), "help": error.help() })
+    let _ = writeln!(io::stdout(), "{}", json!({ "error": Error::input(cause) }));
 }
 
 pub fn start_logging() {
-    env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("couplet=warn"))
+    // A program that calls the command may have a logger of its own.
+    let _ = env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("couplet=warn"))
         .format(|out, record| {
             let level = if record.level() == log::Level::Warn {
                 "warning".to_owned()
@@ -95,7 +93,7 @@ pub fn start_logging() {
             };
             writeln!(out, "{level}: {}", Printable(&record.args().to_string()))
         })
-        .init();
+        .try_init();
 }
 
 /// Columns two spaces apart. The first `labels` are aligned left, and the rest right.
@@ -126,8 +124,3 @@ macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
 pub(super) use row;
-
-/// `1 picture`, `2 pictures`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

@@ -1,7 +1,7 @@
 //! `couplet render`.
 
+use crate::{Error, Model, Options, Result, Style, Task};
 use clap::{Args, ValueEnum};
-use couplet::{Error, Model, Options, Result, Style, Task};
 
 use super::Global;
 use super::apply::Files;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
+use crate::{Error, ErrorKind, HeldOut, Model, Printable, Result, Step, Training};
 use clap::Args;
-use couplet::{Error, ErrorKind, HeldOut, Model, Printable, Result, Step, Training};
 use serde_json::json;
 
 use super::meter::{Meter, SHORT, TICK, catch_signals};

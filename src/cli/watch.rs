@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use couplet::{Counts, Engine, Job, Progress, Result, Summary, Task};
+use crate::{Counts, Engine, Job, Progress, Result, Summary, Task};
 use indicatif::HumanCount;
 
 use super::meter::{Meter, SHORT, TICK, catch_signals};

@@ -2,6 +2,7 @@
 
 mod channels;
 mod runner;
+mod stop;
 mod tiles;
 mod training;
 
@@ -12,6 +13,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rayon::ThreadPool;
 
 pub use self::runner::Runner;
+use self::stop::Heeding;
+pub use self::stop::Stop;
 use self::training::Keeper;
 pub use self::training::{Training, Watch};
 use crate::backend::cpu::Cpu;
@@ -63,13 +66,15 @@ impl FromStr for Device {
     }
 }
 
-/// Trains models and makes them ready to apply.
+/// Trains models and makes them ready to apply. Clones share their device and threads.
+#[derive(Clone)]
 pub struct Engine {
     device: Device,
     pool: Arc<ThreadPool>,
-    busy: Mutex<()>,
+    busy: Arc<Mutex<()>>,
     /// Under [`Device::Auto`] it is looked for when a job first repays it.
-    gpu: OnceLock<Option<Mutex<Gpu>>>,
+    gpu: Arc<OnceLock<Option<Mutex<Gpu>>>>,
+    stop: Stop,
 }
 
 impl Engine {
@@ -89,13 +94,19 @@ impl Engine {
             (1..=MAX_THREADS).contains(&threads),
             "threads must be from 1 to {MAX_THREADS}, not {threads}"
         );
-        let gpu = match device {
+        let gpu: OnceLock<_> = match device {
             Device::Auto => OnceLock::new(),
             Device::Cpu => None.into(),
             Device::Gpu(index) => Some(Gpu::open(Adapters::find().gpu(index)?)?.into()).into(),
             Device::Software => Some(Gpu::open(Adapters::find().software()?)?.into()).into(),
         };
-        Ok(Self { device, pool: Arc::new(pool(threads)?), busy: Mutex::default(), gpu })
+        Ok(Self {
+            device,
+            pool: pool(threads)?.into(),
+            busy: Arc::default(),
+            gpu: gpu.into(),
+            stop: Stop::default(),
+        })
     }
 
     /// An engine that behaves as `device` does, had it found this GPU.
@@ -103,18 +114,41 @@ impl Engine {
     pub fn with_gpu(device: Device, gpu: Gpu, threads: usize) -> Result<Self> {
         Ok(Self {
             device,
-            gpu: Some(gpu.into()).into(),
+            gpu: Arc::new(Some(gpu.into()).into()),
             ..Self::with_threads(Device::Cpu, threads)?
         })
+    }
+
+    /// The same engine, whose training, scoring, jobs and runners heed `stop`.
+    ///
+    /// ```
+    /// use couplet::{Device, Engine, ErrorKind, Model, Shape, Stack, Stop};
+    ///
+    /// let stop = Stop::default();
+    /// let runner = Engine::new(Device::Cpu)?.until(&stop).load(&Model::open("csl")?)?;
+    /// stop.request();
+    /// let error = runner.apply(&Stack::new(Shape::grey(24, 30), vec![0_u8; 720])?).unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::Stopped);
+    /// # Ok::<(), couplet::Error>(())
+    /// ```
+    #[must_use]
+    pub fn until(&self, stop: &Stop) -> Self {
+        Self { stop: stop.clone(), ..self.clone() }
+    }
+
+    pub(crate) fn check_stop(&self) -> Result<()> {
+        self.stop.check()
+    }
+
+    /// Runs work that takes no engine, such as [`Scoring::compare`](crate::Scoring::compare), on this
+    /// one's threads and not on rayon's global ones.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.pool.install(work)
     }
 
     /// The number of threads.
     pub fn threads(&self) -> usize {
         self.pool.current_num_threads()
-    }
-
-    pub(crate) fn pool(&self) -> &ThreadPool {
-        &self.pool
     }
 
     /// Runs `work` once on each thread. The threads may wait for each other, so two such runs
@@ -178,13 +212,19 @@ impl Engine {
         self.pool.install(|| {
             let sets = sets.iter().map(Pairs::for_training).collect::<Result<Vec<_>>>()?;
             let mut keeper = Keeper::new(training);
-            let on_gpu = self
-                .gpu_for(method.cost(&sets)?)
-                .map(|gpu| Ok((method.fit(&gpu, &sets, &mut keeper)?, describe(Some(&gpu)))));
+            let on_gpu = self.gpu_for(method.cost(&sets)?).map(|gpu| {
+                Ok((
+                    method.fit(&Heeding(&gpu, &self.stop), &sets, &mut keeper)?,
+                    describe(Some(&gpu)),
+                ))
+            });
             let (fitted, device) =
                 match on_gpu.map(|result| or_cpu(self.device, result)).transpose()?.flatten() {
                     Some(done) => done,
-                    None => (method.fit(&Cpu::default(), &sets, &mut keeper)?, describe(None)),
+                    None => (
+                        method.fit(&Heeding(&Cpu::default(), &self.stop), &sets, &mut keeper)?,
+                        describe(None),
+                    ),
                 };
             Ok((Model::trained(fitted, sets.iter().map(Pairs::count).sum())?, device))
         })
@@ -232,9 +272,29 @@ impl Engine {
     /// Makes a model ready for about `count` pictures like `shape`. Under [`Device::Auto`] a job
     /// that would not repay a GPU's start-up stays on the CPU.
     pub fn load_for(&self, model: &Model, shape: Shape, count: usize) -> Result<Runner> {
-        // Plain resampling is bound by memory, and the bus is slower than that.
-        let each = if model.filter().is_some() { 0 } else { model.pipeline().multiply_adds(shape) };
-        Runner::new(self, model, self.gpu_for(each as f64 * count as f64))
+        Runner::new(self, model, self.gpu_for(cost(model, shape, count)))
+    }
+
+    /// For work that comes a little at a time: moves a runner to a GPU, under [`Device::Auto`], once all
+    /// that it has been given would have repaid that. Call it before each piece of work.
+    pub fn promote(&self, runner: &Runner, shape: Shape, count: usize) -> Result<()> {
+        let own = cost(runner.model(), shape, count);
+        let (before, enough) = (runner.spend(own), START_UP * self.threads() as f64);
+        let is_due = self.device == Device::Auto && before < enough && before + own >= enough;
+        if let Some(gpu) = is_due.then(|| self.gpu_for(enough)).flatten() {
+            runner.replace(Runner::new(self, runner.model(), Some(gpu))?);
+        }
+        Ok(())
+    }
+}
+
+/// The multiply-adds that a GPU could take over. Plain resampling is bound by memory, and the bus is
+/// slower than that.
+fn cost(model: &Model, shape: Shape, count: usize) -> f64 {
+    if model.filter().is_some() {
+        0.0
+    } else {
+        model.pipeline().multiply_adds(shape) as f64 * count as f64
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use rayon::ThreadPool;
 
 use super::channels::Channels;
-use super::{Device, Engine, describe, or_cpu, tiles};
+use super::{Device, Engine, Stop, describe, or_cpu, tiles};
 use crate::backend::cpu::{Cpu, CpuProgram, LANES};
 use crate::backend::gpu::{Gpu, GpuProgram};
 use crate::backend::{Backend, Program};
@@ -20,7 +20,10 @@ use crate::stage::Plan;
 const RETRIES: usize = 2;
 const SMALLER: usize = 8;
 
-/// A model that is ready to apply. Several threads may use it at once.
+/// The multiply-adds that one thread does between two looks for a stop.
+const BETWEEN_STOPS: usize = 8_000_000_000;
+
+/// A model that is ready to apply. Several threads may use it at once, and clones share it.
 ///
 /// ```
 /// use couplet::{Device, Engine, Model, Shape, Stack};
@@ -31,13 +34,17 @@ const SMALLER: usize = 8;
 /// assert_eq!(large.shape(), Shape { width: 96, height: 120, channels: 3 });
 /// # Ok::<(), couplet::Error>(())
 /// ```
+#[derive(Clone)]
 pub struct Runner {
-    model: Model,
+    model: Arc<Model>,
     device: Device,
     pool: Arc<ThreadPool>,
     /// What the model started on.
     first: String,
-    current: Mutex<Arc<Loaded>>,
+    current: Arc<Mutex<Arc<Loaded>>>,
+    /// See [`Engine::promote`].
+    spent: Arc<Mutex<f64>>,
+    stop: Stop,
 }
 
 enum Loaded {
@@ -53,14 +60,35 @@ impl Runner {
             Some(program) => Loaded::Gpu { program, retries: 0 },
             None => Loaded::Cpu(engine.pool.install(|| Cpu::default().load(model.pipeline()))?),
         };
-        let (first, current) = (describe(loaded.gpu()), Mutex::new(Arc::new(loaded)));
+        let (first, current) = (describe(loaded.gpu()), Mutex::new(Arc::new(loaded)).into());
         Ok(Self {
-            model: model.clone(),
+            model: model.clone().into(),
             device: engine.device,
             pool: engine.pool.clone(),
             first,
             current,
+            spent: Arc::default(),
+            stop: engine.stop.clone(),
         })
+    }
+
+    /// The same runner, which heeds `stop`.
+    #[must_use]
+    pub fn until(&self, stop: &Stop) -> Self {
+        Self { stop: stop.clone(), ..self.clone() }
+    }
+
+    /// Counts multiply-adds, and gives the count from before.
+    pub(super) fn spend(&self, multiply_adds: f64) -> f64 {
+        let mut spent = lock(&self.spent);
+        let before = *spent;
+        *spent += multiply_adds;
+        before
+    }
+
+    /// Goes on with another runner's device.
+    pub(super) fn replace(&self, other: Self) {
+        *lock(&self.current) = lock(&other.current).clone();
     }
 
     /// The model.
@@ -157,7 +185,30 @@ impl Runner {
         }
     }
 
-    fn run<T: Level>(&self, shapes: [Shape; 2], input: &[T], output: &mut [T]) -> Result<()> {
+    fn run<T: Level>(
+        &self,
+        shapes @ [from, to]: [Shape; 2],
+        input: &[T],
+        output: &mut [T],
+    ) -> Result<()> {
+        // A GPU is fast, and idles at the end of each part.
+        let on_gpu = lock(&self.current).gpu().is_some();
+        let workers = if on_gpu { 64 } else { self.pool.current_num_threads() };
+        let unit = if let Plan::Net(_) = self.model.pipeline().plan() { 4 } else { 2 * LANES };
+        let each = self.model.filter().map_or_else(
+            || self.model.pipeline().multiply_adds(from),
+            |_| 16 * from.len().max(to.len()),
+        );
+        let count = workers * (BETWEEN_STOPS / each.max(1) + 1).next_multiple_of(unit);
+        let mut parts = input
+            .chunks(count.saturating_mul(from.len()))
+            .zip(output.chunks_mut(count.saturating_mul(to.len())));
+        parts.try_for_each(|(input, output)| {
+            self.stop.check().and_then(|()| self.run_part(shapes, input, output))
+        })
+    }
+
+    fn run_part<T: Level>(&self, shapes: [Shape; 2], input: &[T], output: &mut [T]) -> Result<()> {
         loop {
             let loaded = lock(&self.current).clone();
             match &*loaded {

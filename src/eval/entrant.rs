@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use crate::error::ensure;
 use crate::job::{Counterparts, Dataset};
 use crate::picture::{Shape, Stack};
 use crate::stage::Resample;
@@ -24,6 +25,24 @@ pub enum Entrant {
 }
 
 impl Entrant {
+    /// A field to compare: `bicubic`, unless it is among the models, and then these. Outputs must have
+    /// names of their own.
+    pub fn beside_bicubic(models: Vec<Model>, outputs: Vec<Self>) -> Result<Vec<Self>> {
+        let bicubic =
+            (!models.iter().any(|model| model.name() == "bicubic")).then(|| Model::open("bicubic"));
+        let mut entrants: Vec<_> =
+            bicubic.transpose()?.into_iter().chain(models).map(Self::Model).collect();
+        for outputs in outputs {
+            let name = outputs.name();
+            ensure!(
+                entrants.iter().all(|other| other.name() != name),
+                "the name \"{name}\" of --outputs is taken"
+            );
+            entrants.push(outputs);
+        }
+        Ok(entrants)
+    }
+
     /// The model's name, or the one given.
     pub fn name(&self) -> &str {
         match self {

@@ -122,7 +122,7 @@ impl Scoring {
                 let each = both.map(|(own, levels)| {
                     self.score([own.shape(), truth.shape()], [own.levels(), levels])
                 });
-                engine.pool().install(|| scores.par_extend(each));
+                engine.install(|| scores.par_extend(each));
                 results.push(own);
             }
             for (index, (given, wanted)) in input.pictures().zip(truth.pictures()).enumerate() {

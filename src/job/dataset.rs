@@ -5,16 +5,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
-
-use super::entry::{Entry, Halt};
-use super::source::{Found, Input};
-use crate::error::{Error, Result, ensure};
-use crate::picture::{Depth, Pairs, Shape, Stack, to_colours};
+use super::entry::Entry;
+use super::pictures::{Pictures, TOGETHER, decode, load_all};
+use crate::error::{Error, Result};
+use crate::picture::{Pairs, Shape, Stack};
 use crate::{Engine, Method, files};
-
-/// Pairs that are decoded together.
-const TOGETHER: usize = 256;
 
 const PAIRING: &str = "pictures pair by their relative paths without the extensions";
 
@@ -40,16 +35,30 @@ enum Sources {
 }
 
 impl Dataset {
+    /// How many times targets are shrunk, where nothing else tells.
+    pub const SCALE: usize = 4;
+
     /// Targets whose sources are themselves, as luma, shrunk `scale` times. Each path is a folder,
     /// a picture, a tar or a stack.
     pub fn shrunk(targets: &[impl AsRef<Path>], scale: usize) -> Result<Self> {
+        Self::shrunk_from(Pictures::open(targets)?, scale)
+    }
+
+    /// Like [`Self::shrunk`], for pictures that may be in memory.
+    pub fn shrunk_from(targets: Pictures, scale: usize) -> Result<Self> {
         crate::Model::shrinking(scale)?;
-        Ok(Self { targets: list(targets)?, sources: Sources::Shrunk(scale) })
+        Ok(Self { targets: targets.into_entries()?, sources: Sources::Shrunk(scale) })
     }
 
     /// Targets and sources that pair by their relative paths without the extensions.
     pub fn paired(targets: &[impl AsRef<Path>], source: impl AsRef<Path>) -> Result<Self> {
-        let (targets, mut sources) = (by_key(list(targets)?)?, by_key(list(&[source])?)?);
+        Self::paired_from(Pictures::open(targets)?, Pictures::open(&[source])?)
+    }
+
+    /// Like [`Self::paired`], for pictures that may be in memory.
+    pub fn paired_from(targets: Pictures, sources: Pictures) -> Result<Self> {
+        let (targets, mut sources) =
+            (by_key(targets.into_entries()?)?, by_key(sources.into_entries()?)?);
         for (own, others, partner) in
             [(&targets, &sources, "source"), (&sources, &targets, "target")]
         {
@@ -115,7 +124,8 @@ impl Dataset {
 
     /// The picture in `path` that goes with each target. Others there are left alone.
     pub(crate) fn counterparts(&self, path: &Path) -> Result<Counterparts> {
-        let (mut all, mut found, mut missing) = (by_key(list(&[path])?)?, Vec::new(), Vec::new());
+        let (mut all, mut found, mut missing) =
+            (by_key(Pictures::open(&[path])?.into_entries()?)?, Vec::new(), Vec::new());
         for target in &self.targets {
             // Where inputs differ only in their extensions, a job's outputs keep them.
             match all.remove(&target.name).or_else(|| all.remove(&key(target))) {
@@ -209,36 +219,6 @@ impl Counterparts {
     }
 }
 
-fn list(paths: &[impl AsRef<Path>]) -> Result<Vec<Entry>> {
-    ensure!(!paths.is_empty(), "there are no inputs");
-    let mut entries = Vec::new();
-    for input in
-        Input::classify(&paths.iter().map(|path| path.as_ref().to_owned()).collect::<Vec<_>>())?
-    {
-        let (before, mut skipped) = (entries.len(), 0);
-        let flow = input.read(None, &mut |found| {
-            match found {
-                Found::Entry(entry) if entry.is_picture() => entries.push(entry),
-                Found::Failed(error) => return Err(error.into()),
-                Found::Skipped => skipped += 1,
-                Found::Entry(_) => {}
-            }
-            Ok(())
-        });
-        if let Err(Halt::Failed(error) | Halt::Fatal(error)) = flow {
-            return Err(error);
-        } else if entries.len() == before {
-            return Err(Error::input("no pictures were found").at(&input.path));
-        } else if skipped > 0 {
-            log::warn!(
-                "{}: files that are no pictures were skipped: {skipped}",
-                input.path.display()
-            );
-        }
-    }
-    Ok(entries)
-}
-
 fn key(entry: &Entry) -> PathBuf {
     entry
         .name
@@ -261,65 +241,4 @@ fn by_key(entries: Vec<Entry>) -> Result<BTreeMap<PathBuf, Entry>> {
         map.insert(key, entry);
     }
     Ok(map)
-}
-
-/// Each picture as 8-bit RGB, or as grey if `as_luma` or if it has no colour anyway.
-fn decode(engine: &Engine, entries: &mut [Entry], as_luma: bool) -> Result<Vec<Stack>> {
-    let decode = |entry: &mut Entry| {
-        let (raster, _) = entry.take_picture(&|_| Ok(())).map_err(|error| entry.blame(error))?;
-        let (layout, shape) =
-            (raster.layout, raster.layout.shape.with_channels(raster.layout.shape.colours()));
-        let levels = if layout.depth == Depth::U8 && layout.shape == shape {
-            raster.bytes
-        } else {
-            layout.convert(&raster.bytes, Depth::U8, shape.channels)
-        };
-        match shape.has_colour()
-            && (as_luma
-                || levels
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .all(|[red, green, blue]| red == green && green == blue))
-        {
-            true => Stack::new(shape.with_channels(1), to_colours(shape, &levels, 1)),
-            false => Stack::new(shape, levels),
-        }
-    };
-    // Collected first, so that the error is that of the first bad file on every run.
-    engine
-        .pool()
-        .install(|| entries.par_iter_mut().map(decode).collect::<Vec<_>>())
-        .into_iter()
-        .collect()
-}
-
-fn load_all(engine: &Engine, entries: &mut [Entry], as_luma: bool) -> Result<Stack> {
-    let (mut shape, mut levels, count, first_name) =
-        (None::<Shape>, Vec::new(), entries.len(), entries[0].name.clone());
-    for entries in entries.chunks_mut(TOGETHER / 4) {
-        for (picture, entry) in decode(engine, entries, as_luma)?.into_iter().zip(entries.iter()) {
-            let all = shape.get_or_insert(picture.shape());
-            if all.size() != picture.shape().size() {
-                let cause = format!(
-                    "it is {}, but {} is {all}: training needs aligned pictures of one size",
-                    picture.shape(),
-                    first_name.display()
-                );
-                let help = "--method network, without --aligned, learns from pictures of any sizes";
-                return Err(entry.blame(Error::input(cause).with_help(help)));
-            }
-            if picture.shape().channels > all.channels {
-                (levels, *all) = (to_colours(*all, &levels, 3), picture.shape());
-            }
-            levels.try_reserve_exact(count * all.len() - levels.len()).map_err(|_| {
-                Error::input(format!("{count} pictures of {all} do not fit in memory"))
-            })?;
-            match picture.shape() == *all {
-                true => levels.extend_from_slice(picture.levels()),
-                false => levels.extend(to_colours(picture.shape(), picture.levels(), 3)),
-            }
-        }
-    }
-    Stack::new(shape.unwrap_or(Shape::grey(1, 1)), levels)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::picture::{Format, MAX_FILE_BYTES, Raster, Shape, check_file_size, decode};
 
 pub(crate) struct Entry {
@@ -179,12 +179,12 @@ impl<E: Into<Error>> From<E> for Halt {
 }
 
 impl Halt {
-    /// A device's failure ends the job, and any other its own output.
+    /// A stop or a device's failure ends the job, and any other error its own output.
     pub fn of(error: Error) -> Self {
-        if error.kind() == crate::ErrorKind::Device {
-            Self::Fatal(error)
-        } else {
-            Self::Failed(error)
+        match error.kind() {
+            ErrorKind::Stopped => Self::Stopped,
+            ErrorKind::Device => Self::Fatal(error),
+            _ => Self::Failed(error),
         }
     }
 

@@ -7,6 +7,7 @@ mod fit;
 mod ledger;
 mod options;
 mod outputs;
+mod pictures;
 mod pipeline;
 mod prepare;
 mod progress;
@@ -30,6 +31,7 @@ use self::faces::Finder;
 pub use self::fit::Fit;
 use self::ledger::Ledger;
 pub use self::options::{Options, Shard};
+pub use self::pictures::Pictures;
 pub use self::progress::{Counts, Progress, Summary};
 use self::route::Route;
 use self::source::{Found, Input, Unit};
@@ -95,12 +97,13 @@ impl Job {
     pub fn perform(&self, engine: &Engine, task: &Task, progress: &Progress) -> Result<Summary> {
         let start = Instant::now();
         let action = self.action(engine, task)?;
-        let work = Work { action, options: &self.options, progress, claimed: Default::default() };
+        let work =
+            Work { action, engine, options: &self.options, progress, claimed: Default::default() };
         if let Some([width, height]) = self.options.size {
             work.accept(Shape::grey(width, height))
                 .map_err(|error| error.within("after --size"))?;
         }
-        let route = Route::new(self, engine, &work);
+        let route = Route::new(self, &work);
         let halt = route.run().err();
         if let Action::Align(_, finder, Some(ledger)) = &work.action
             && !finder.reads(ledger.sheet())

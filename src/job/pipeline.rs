@@ -11,7 +11,7 @@ use super::entry::{Entry, Flow, Halt};
 use super::sink::Sink;
 use super::task::Work;
 use super::worker::Worker;
-use crate::{Engine, lock};
+use crate::lock;
 
 /// A parcel is cut short at this many bytes of input for each picture of a full batch, so that
 /// large pictures spread over the threads.
@@ -126,19 +126,14 @@ impl Drop for Release<'_> {
 }
 
 /// Takes whatever `read` pushes to the sink. If reading fails, what was read is finished first.
-pub(super) fn run(
-    engine: &Engine,
-    work: &Work,
-    sink: &dyn Sink,
-    read: impl FnOnce(Push) -> Flow + Send,
-) -> Flow {
+pub(super) fn run(work: &Work, sink: &dyn Sink, read: impl FnOnce(Push) -> Flow + Send) -> Flow {
     let (queue, read, outcome) = (Queue::default(), Mutex::new(Some(read)), Mutex::new(Ok(())));
-    engine.on_each_thread(|| {
+    work.engine.on_each_thread(|| {
         let (_release, mut worker) = (Release(&queue), Worker::new(work, sink));
         let mut serve = || -> Flow {
             let read = lock(&read).take();
             if let Some(read) = read {
-                *lock(&outcome) = queue.read(&mut worker, engine.threads() - 1, read);
+                *lock(&outcome) = queue.read(&mut worker, work.engine.threads() - 1, read);
             }
             while queue.work(
                 queue.wait_until(|state| state.closed || !state.waiting.is_empty())?,

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use serde_json::json;
+
+use super::Task;
 use super::entry::Entry;
+use crate::error::counted;
 use crate::picture::Loss;
 use crate::{Error, lock};
 
@@ -57,6 +61,51 @@ impl Summary {
     /// Whether everything was done.
     pub fn is_complete(&self) -> bool {
         self.failures.is_empty() && self.error.is_none() && !self.stopped
+    }
+
+    /// Logs what did not fail, but may surprise.
+    #[doc(hidden)]
+    pub fn warn(&self) {
+        for (loss, &count) in &self.losses {
+            log::warn!(
+                "dropped the {loss} of {}, which the output cannot hold",
+                counted(count, "picture")
+            );
+        }
+        if let Some((_, error)) = &self.unused_rows {
+            log::warn!("{error}; {}", error.help().unwrap_or_default());
+        }
+        if let [first, ..] = &self.faceless[..] {
+            log::warn!(
+                "no face in {}, such as {first}",
+                counted(self.counts.without_face, "picture")
+            );
+        }
+    }
+
+    /// What `--json` prints.
+    #[doc(hidden)]
+    pub fn to_json(&self, task: &Task, has_faces: bool) -> serde_json::Value {
+        let Counts { done, already_done, skipped, failed, faces, without_face, .. } = self.counts;
+        let mut json = json!({
+            "model": if let Task::Apply(model) = task { Some(model.name()) } else { None },
+            "device": self.device,
+            "seconds": self.seconds,
+            "done": done,
+            "already_done": already_done,
+            "skipped": skipped,
+            "failed": failed,
+            "failures": self.failures,
+            "dropped": self.losses,
+            "stopped": self.stopped,
+            "error": self.error,
+        });
+        if has_faces {
+            (json["faces"], json["without_face"]) = (faces.into(), without_face.into());
+            json["faceless"] = json!(self.faceless);
+            json["unused_rows"] = self.unused_rows.as_ref().map_or(0, |(count, _)| *count).into();
+        }
+        json
     }
 }
 

@@ -15,18 +15,17 @@ use super::target::Target;
 use super::task::Work;
 use super::{Job, Options};
 use crate::picture::Format;
-use crate::{Engine, Error, files};
+use crate::{Error, files};
 
 pub(super) struct Route<'a> {
     job: &'a Job,
-    engine: &'a Engine,
     work: &'a Work<'a>,
     found: AtomicBool,
 }
 
 impl<'a> Route<'a> {
-    pub fn new(job: &'a Job, engine: &'a Engine, work: &'a Work<'a>) -> Self {
-        Self { job, engine, work, found: AtomicBool::new(false) }
+    pub fn new(job: &'a Job, work: &'a Work<'a>) -> Self {
+        Self { job, work, found: AtomicBool::new(false) }
     }
 
     /// Whether any shard had anything to do.
@@ -97,7 +96,7 @@ impl<'a> Route<'a> {
     ) -> Flow {
         let progress = self.work.progress;
         input.read(except, &mut |found| match found {
-            _ if progress.is_stopped() => Err(Halt::Stopped),
+            _ if self.work.is_stopped() => Err(Halt::Stopped),
             Found::Skipped => {
                 progress.count(|counts| counts.skipped += 1);
                 Ok(())
@@ -132,7 +131,7 @@ impl<'a> Route<'a> {
         let (mut tars, others): (Vec<_>, Vec<_>) =
             self.job.inputs.iter().partition(|input| input.is_tar());
 
-        pipeline::run(self.engine, self.work, &self.loose(outputs, format, None), |push| {
+        pipeline::run(self.work, &self.loose(outputs, format, None), |push| {
             let mut push = |entry: Entry| {
                 if owns(files::path_hash(&entry.name) as u64) { push(entry) } else { Ok(()) }
             };
@@ -176,7 +175,7 @@ impl<'a> Route<'a> {
                 false => Ok(()),
             })?;
         }
-        pipeline::run(self.engine, self.work, &self.loose(outputs, format, Some(name)), |push| {
+        pipeline::run(self.work, &self.loose(outputs, format, Some(name)), |push| {
             only.map_or(Ok(()), push)
         })
     }
@@ -260,7 +259,7 @@ impl<'a> Route<'a> {
     ) -> Flow {
         let format =
             (container == Container::Tar).then(|| self.job.options.format.unwrap_or(Format::Png));
-        pipeline::run(self.engine, self.work, sink, |push| {
+        pipeline::run(self.work, sink, |push| {
             inputs.iter().try_for_each(|input| {
                 survey.start(input);
                 self.read(input, except, format, &mut |entry| {

@@ -10,7 +10,7 @@ use super::{Options, Progress};
 use crate::backend::cpu::LANES;
 use crate::engine::describe;
 use crate::picture::{Shape, Style};
-use crate::{Error, Model, PhotoRunner, Result, Runner, files, lock};
+use crate::{Engine, Error, Model, PhotoRunner, Result, Runner, files, lock};
 
 /// What a [`Job`](super::Job) does to each picture.
 #[derive(Clone, Debug)]
@@ -37,6 +37,7 @@ pub(super) enum Action<'a> {
 /// What all threads of a job share.
 pub(super) struct Work<'a> {
     pub action: Action<'a>,
+    pub engine: &'a Engine,
     pub options: &'a Options,
     pub progress: &'a Progress,
     /// Output names that are taken, ignoring case. Every shard claims every input's, so all agree.
@@ -44,6 +45,10 @@ pub(super) struct Work<'a> {
 }
 
 impl Work<'_> {
+    pub fn is_stopped(&self) -> bool {
+        self.progress.is_stopped() || self.engine.check_stop().is_err()
+    }
+
     /// What runs on batches of prepared pictures. Without it, they are the outputs.
     pub fn runner(&self) -> Option<&Runner> {
         if let Action::Apply(runner) = &self.action { Some(runner) } else { None }

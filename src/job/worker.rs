@@ -10,7 +10,7 @@ use super::sink::Sink;
 use super::task::Work;
 use crate::picture::{Format, LARGE, Layout, Raster, encode, with_level};
 use crate::scratch::room;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A worker hands over what it has once its outputs take this many bytes.
 const HAND_OVER: usize = 16 << 20;
@@ -67,7 +67,7 @@ impl<'a> Worker<'a> {
     pub fn process(&mut self, parcel: Vec<Entry>, turn: &Turn) -> Flow {
         let (mut pending, mut size) = (0, 0);
         for entry in parcel {
-            if self.work.progress.is_stopped() {
+            if self.work.is_stopped() {
                 return Err(Halt::Stopped);
             }
             if pending >= HAND_OVER && !entry.continues_sample() {
@@ -101,7 +101,16 @@ impl<'a> Worker<'a> {
         self.bytes.clear();
         let mut start = 0;
         while let Some(layout) = self.items.iter().find_map(Item::decoded) {
-            start = self.make(layout, start).map_err(Halt::Fatal)?.next_multiple_of(4);
+            start = self
+                .make(layout, start)
+                .map_err(|error| {
+                    if error.kind() == ErrorKind::Stopped {
+                        Halt::Stopped
+                    } else {
+                        Halt::Fatal(error)
+                    }
+                })?
+                .next_multiple_of(4);
         }
         let bytes =
             if self.sink.is_bare() { bytemuck::cast_slice(&self.output) } else { &self.bytes[..] };

@@ -155,6 +155,12 @@ impl Model {
         })
     }
 
+    /// The same model, which messages and scores call `name`.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+
     /// The name or path by which the model was opened.
     pub fn name(&self) -> &str {
         &self.name

@@ -12,6 +12,16 @@ pub(crate) enum Depth {
     F32,
 }
 
+impl Depth {
+    pub fn of<T: Level>() -> Self {
+        match size_of::<T>() {
+            1 => Self::U8,
+            2 => Self::U16,
+            _ => Self::F32,
+        }
+    }
+}
+
 /// Evaluates `$body` with `$T` as the level type of a [`Depth`].
 macro_rules! with_level {
     ($depth:expr, |$T:ident| $body:expr) => {

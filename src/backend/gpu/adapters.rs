@@ -1,5 +1,7 @@
 //! Finding the GPUs that this process may use.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use serde::Serialize;
 use wgpu::{Backend, DeviceType};
 
@@ -21,6 +23,20 @@ pub struct Adapter {
     pub(super) inner: wgpu::Adapter,
 }
 
+/// The process that first called on the drivers, or zero. A fork's child inherits their state without
+/// their threads, and would hang in them.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
+fn check_not_forked() -> Result<()> {
+    match OWNER.compare_exchange(0, std::process::id(), Ordering::Relaxed, Ordering::Relaxed) {
+        Err(owner) if owner != std::process::id() => Err(Error::device(
+            "no GPU can be used after a fork, since the parent process has opened the drivers",
+        )
+        .with_help("start workers by spawn or forkserver, or give them the CPU")),
+        _ => Ok(()),
+    }
+}
+
 /// What [`Adapters::find`] found.
 #[derive(Debug)]
 pub struct Adapters {
@@ -33,6 +49,9 @@ pub struct Adapters {
 impl Adapters {
     /// Asks the system's drivers. `WGPU_BACKEND` and `CUDA_VISIBLE_DEVICES` narrow the answer.
     pub fn find() -> Self {
+        if let Err(error) = check_not_forked() {
+            return Self { hardware: Err(error), software: Vec::new() };
+        }
         let instance =
             wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
         let mut all = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
@@ -67,6 +86,7 @@ impl Adapters {
 
     /// The first software driver.
     pub fn software(&self) -> Result<&Adapter> {
+        check_not_forked()?;
         self.software.first().ok_or_else(|| {
             Error::device("no software driver was found")
                 .with_help("install lavapipe (mesa-vulkan-drivers on Debian), or use --device cpu")

@@ -212,7 +212,7 @@ fn read_picture(path: &Path, reader: impl Read, visit: Visit) -> Flow {
 }
 
 /// A picture that has a number and no name.
-fn row(
+pub(super) fn row(
     file: &std::sync::Arc<Path>,
     prefix: &Path,
     index: usize,
