@@ -1,29 +1,39 @@
-//! The library's own times, which `benches/python.py` sets the package's against.
+//! The library's own times, for `benches/speed.py`. It prints seconds.
 //!
-//! `cargo bench --bench library -- MODEL COUNT CALLS` applies a model to so many faces so many times,
-//! on one thread, and prints the median seconds of a call.
+//! - `library apply MODEL STACK THREADS CALLS`: the median call, from a `Stack` to a new one.
+//! - `library train FOLDER MODEL THREADS`: `csl`, from files to a file.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use couplet::{Device, Engine, Error, Model, Result, Shape, Stack};
+use couplet::{Csl, Dataset, Device, Engine, Error, Model, Pictures, Result};
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
+    let start = Instant::now();
+    work().map(drop).map(|()| start.elapsed())
+}
 
 fn main() -> Result<()> {
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|own| own != "--bench").collect();
-    let argument =
-        |index: usize, usual: &'static str| arguments.get(index).map_or(usual, String::as_str);
-    let [count, calls] = [argument(1, "10000"), argument(2, "5")].map(str::parse::<usize>);
-    let (count, calls) = (count.map_err(Error::input)?, calls.map_err(Error::input)?.max(1));
-
-    let runner = Engine::with_threads(Device::Cpu, 1)?.load(&Model::open(argument(0, "csl"))?)?;
-    let (shape, mut levels) = (Shape::grey(24, 30), vec![0; 720 * count]);
-    fastrand::Rng::with_seed(0).fill(&mut levels);
-    let faces = Stack::new(shape, levels)?;
-    let time = |_| {
-        let start = Instant::now();
-        runner.apply(&faces).map(drop).map(|()| start.elapsed())
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let number = |text: &str| text.parse::<usize>().map_err(Error::input);
+    let engine = |threads| Engine::with_threads(Device::Cpu, number(threads)?);
+    let time = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["apply", model, stack, threads, calls] => {
+            let engine = engine(threads)?;
+            let (runner, pictures) =
+                (engine.load(&Model::open(model)?)?, Pictures::open(&[stack])?.load(&engine)?);
+            let times = (0..number(calls)?.max(1)).map(|_| timed(|| runner.apply(&pictures)));
+            let mut times = times.collect::<Result<Vec<_>>>()?;
+            times.sort();
+            times[times.len() / 2]
+        }
+        ["train", folder, model, threads] => timed(|| {
+            let engine = engine(threads)?;
+            engine
+                .train(&Dataset::shrunk(&[folder], 4)?.load(&engine)?, Csl::default())?
+                .save(model)
+        })?,
+        _ => return Err(Error::input("benches/speed.py runs this")),
     };
-    let mut times = (0..calls).map(time).collect::<Result<Vec<_>>>()?;
-    times.sort();
-    println!("{}", times[calls / 2].as_secs_f64());
+    println!("{}", time.as_secs_f64());
     Ok(())
 }

@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from compare import couplet, race, row
 from numpy.typing import NDArray
 from PIL import Image
+from timing import couplet, race, row
 
 Doubles = NDArray[np.float64]
 SCALE = 4
@@ -118,7 +118,7 @@ def timing(args: argparse.Namespace) -> None:
         "`apply --detector`, shrunk four times": ["apply", "shrunk", "--detector", args.onnx],
     }
     for what, job in jobs.items():
-        one, two = race([couplet(*job, "-o", "out", threads=n) for n in (1, 2)], 3)
+        one, two = race([[couplet(*job, "-o", "out", threads=n)] for n in (1, 2)], 3)
         rates = (count / two.seconds, count / one.seconds)
         row(what, "{:.0f} pictures a second on two threads, {:.0f} on one".format(*rates))
 

@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from compare import COUPLET, Command, row
 from numpy.typing import NDArray
 from peers.span_ncnn import Span
 from PIL import Image, ImageDraw, ImageFont
+from timing import COUPLET, Command, row
 
 Levels = NDArray[np.uint8]
 Pair = tuple[Levels, Levels]

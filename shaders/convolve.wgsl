@@ -6,7 +6,7 @@
 @group(0) @binding(4) var<storage, read> other: array<vec4f>;
 
 // The cases are those of `Finish` in shader.rs.
-fn finish(quad: u32, pixel: u32, sum: vec4f) {
+fn finished(quad: u32, pixel: u32, sum: vec4f) -> vec4f {
     var values = sum;
     switch FINISH {
         case 1u: { values = max(sum, vec4f()); }
@@ -16,21 +16,12 @@ fn finish(quad: u32, pixel: u32, sum: vec4f) {
         case 5u: { values = select(vec4f(), sum, other[quad * batch.plane + pixel] > vec4f()); }
         default: {}
     }
-    write_pixel(quad, pixel, values);
+    return values;
 }
 
-fn finish_tile(quad: u32, pixels: vec4u, tile: Tile) {
-    finish(quad, pixels.x, tile.r0);
-    finish(quad, pixels.y, tile.r1);
-    finish(quad, pixels.z, tile.r2);
-    finish(quad, pixels.w, tile.r3);
-}
-
-@compute @workgroup_size(16, OUTPUTS / 2u)
+@compute @workgroup_size(16, OUTPUTS / QUADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_id) local: vec3u) {
-    let pixels = own_pixels(id.x, local.x);
-    let quad = 2u * local.y;
-    let sums = convolved(pixels, quad);
-    finish_tile(quad, pixels, sums.low);
-    finish_tile(quad + 1u, pixels, sums.high);
+    let pixels = near_pixels(id.x, local.x);
+    let quad = QUADS * local.y;
+    write_sums(quad, pixels, convolved(pixels, quad));
 }

@@ -1,30 +1,15 @@
-"""Coupled Space Learning in batched float32 NumPy: the peer that Couplet is timed against.
+"""Coupled Space Learning in batched float32 NumPy, on grey pictures.
 
-It does the work of `couplet train` and `couplet apply` on grey pictures, with the same
-defaults. Every step is a BLAS product batched over patches; nothing loops over single faces
-except Pillow's codecs. Work is cut into blocks that stay in cache. It takes 96x120 targets only,
-and patches that overlap by exactly half.
-
-    csl_numpy.py train TARGET_DIR MODEL.npz [--source DIR] [--components K] [--dim D] [--patch WxH]
-    csl_numpy.py apply MODEL.npz INPUT.npy OUTPUT.npy
-    csl_numpy.py apply MODEL.npz INPUT_DIR OUTPUT_DIR
+Every step is a BLAS product batched over patches, cut into blocks that stay in cache. It takes only
+patches that overlap by exactly half.
 """
 
-import argparse
-from collections.abc import Callable
-from pathlib import Path
-from zlib import Z_RLE
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Bytes = NDArray[np.uint8]
-Indices = NDArray[np.intp]
+from .arrays import Apply, Bytes, Doubles, Floats, Indices, Stage, Weights, centred, in_blocks
 
-LARGE = (120, 96)
-SCALE = 4
 RIDGE = 1e-6
 EM_ROUNDS = 20
 CBT_ROUNDS = 10
@@ -46,31 +31,6 @@ def windows(shape: tuple[int, ...], patch: Indices) -> Indices:
     xs = corners(width, cols)[:, None] + np.arange(cols)
     pixels: Indices = ys[:, None, :, None] * width + xs[None, :, None, :]
     return pixels.reshape(-1, rows * cols)
-
-
-def keys(distances: Doubles) -> Doubles:
-    """Keys' cubic kernel with a = -0.5."""
-    t = np.abs(distances)
-    near, far = (1.5 * t - 2.5) * t * t + 1, ((2.5 - 0.5 * t) * t - 4) * t + 2
-    return np.where(t < 1, near, np.where(t < 2, far, 0))
-
-
-def shrinker(side: int) -> Floats:
-    """The matrix of antialiased Keys bicubic shrinking with clamped edges."""
-    centres = (np.arange(side // SCALE)[:, None] + 0.5) * SCALE - 0.5
-    taps = np.arange(-2 * SCALE, side + 2 * SCALE)
-    weights = keys((taps - centres) / SCALE) / SCALE
-    matrix: Floats = (weights @ np.eye(side)[taps.clip(0, side - 1)]).astype(np.float32)
-    return matrix
-
-
-def centred(pictures: Floats) -> tuple[Floats, Floats]:
-    """Pictures as mean-free columns on the 0 to 1 scale, and their mean."""
-    columns = np.ascontiguousarray(pictures.reshape(len(pictures), -1).T)
-    columns *= np.float32(1 / 255)
-    mean = columns.mean(axis=1, keepdims=True)
-    columns -= mean
-    return columns, mean[:, 0]
 
 
 def gates(mean: Doubles, covariance: Doubles) -> tuple[Floats, Doubles]:
@@ -101,12 +61,24 @@ def statistics(moments: Floats) -> tuple[Doubles, Doubles, Doubles]:
     return mass, mean, covariance
 
 
+def first_centres(faces: int, components: int) -> Indices:
+    """The faces that EM starts from."""
+    return np.random.default_rng(0).choice(faces, components, replace=False)
+
+
+def gaussians(moments: Floats) -> tuple[Floats, Floats]:
+    """The M-step: each side's whitening maps one below another, and the components' offsets."""
+    mass, mean, covariance = statistics(moments)
+    whiten, log_scale = gates(mean, covariance)
+    offset = (np.log(mass[:, 0]) + log_scale.sum(axis=1)).astype(np.float32)
+    return whiten.reshape(len(whiten), 2, -1, whiten.shape[-1]), offset
+
+
 def fit_posteriors(codes: Floats, components: int) -> Floats:
     """EM (Eq. 21-27) on codes of patches x sides x (d + 1) x faces."""
     patches, _, rows, faces = codes.shape
     joint = codes.reshape(patches, 2 * rows, faces)
-    picks = np.random.default_rng(0).choice(faces, components, replace=False)
-    centres = joint[:, :, picks].mT
+    centres = joint[:, :, first_centres(faces, components)].mT
     nearest = ((centres**2).sum(-1, keepdims=True) - 2 * centres @ joint).argmin(axis=1)
     weights: Floats = (nearest[:, None] == np.arange(components)[:, None]).astype(np.float32)
     moments = np.empty((patches, 2, components, rows, rows), np.float32)
@@ -116,10 +88,7 @@ def fit_posteriors(codes: Floats, components: int) -> Floats:
             weighted = codes[block, :, None] * weights[block, None, :, None]
             stacked = weighted.reshape(-1, 2, components * rows, faces)
             moments[block] = (stacked @ codes[block].mT).reshape(-1, 2, components, rows, rows)
-        mass, mean, covariance = statistics(moments)
-        whiten, log_scale = gates(mean, covariance)
-        offset = (np.log(mass[:, 0]) + log_scale.sum(axis=1)).astype(np.float32)
-        whiten = whiten.reshape(patches, 2, -1, rows)
+        whiten, offset = gaussians(moments)
         for block in blocks:
             white = (whiten[block] @ codes[block]).reshape(-1, 2, components, rows - 1, faces)
             distance = np.einsum("pskdn,pskdn->pkn", white, white)
@@ -139,27 +108,27 @@ def coupled_transforms(uu: Doubles, vu: Doubles, vv: Doubles) -> tuple[Doubles, 
     return forward, backward
 
 
-def read(folder: Path) -> Floats:
-    """A folder of grey pictures."""
-    from PIL import Image  # Applying does not pay for this import.
+def transforms(moments: Floats) -> Weights:
+    """Each component's gates and maps, both ways, from the moments of [u; v; 1]."""
+    dim, model = moments.shape[-1] // 2, {}
+    mass, mean, covariance = statistics(moments)
+    u, v = slice(0, dim), slice(dim, None)
+    maps = coupled_transforms(covariance[..., u, u], covariance[..., v, u], covariance[..., v, v])
 
-    pictures = [np.asarray(Image.open(path)) for path in sorted(folder.glob("*.png"))]
-    return np.stack(pictures).astype(np.float32)
+    for name, linear, own, other in [("forward", maps[0], u, v), ("reverse", maps[1], v, u)]:
+        whiten, log_scale = gates(mean[..., own], covariance[..., own, own])
+        bias = mean[..., other, None] - linear @ mean[..., own, None]
+        affine = np.concatenate([linear, bias], -1).astype(np.float32)
+        model[name] = np.concatenate([whiten, affine], -2)
+        model[f"{name}_offset"] = (np.log(mass) + log_scale).astype(np.float32)
+    return model
 
 
-def shrunk(large: Floats) -> Floats:
-    """Sources as Couplet makes them."""
-    small: Floats = np.floor(shrinker(LARGE[0]) @ large @ shrinker(LARGE[1]).T + 0.5).clip(0, 255)
-    return small
-
-
-def train(
-    small: Floats, large: Floats, output: Path, components: int, dim: int, patch: Indices
-) -> None:
+def train(small: Floats, large: Floats, components: int, dim: int, patch: Indices) -> Weights:
     """Learns both directions. A source patch has `patch` rows and columns."""
     (x, mean_x), (y, mean_y) = centred(small), centred(large)
     faces, scale = len(large), large.shape[1] // small.shape[1]
-    x_windows, y_windows = windows(small.shape[1:], patch), windows(LARGE, scale * patch)
+    x_windows, y_windows = windows(small.shape[1:], patch), windows(large.shape[1:], scale * patch)
 
     patches = len(x_windows)
     codes = np.ones((patches, 2, dim + 1, faces), np.float32)
@@ -177,38 +146,58 @@ def train(
         weights = fit_posteriors(codes, components)
     joint = np.concatenate([codes[:, 0, :dim], codes[:, 1]], axis=1)
     moments = np.stack([(z * w[:, None]) @ z.T for z, w in zip(joint, weights, strict=True)])
-    mass, mean, covariance = statistics(moments)
-    u, v = slice(0, dim), slice(dim, None)
-    maps = coupled_transforms(covariance[..., u, u], covariance[..., v, u], covariance[..., v, v])
-
-    model = {"p_x": p_x, "p_y": p_y, "mean_x": mean_x, "mean_y": mean_y}
-    model["shapes"] = np.array([small.shape[1:], patch, scale * patch], np.float32)
-    for name, linear, own, other in [("forward", maps[0], u, v), ("reverse", maps[1], v, u)]:
-        whiten, log_scale = gates(mean[..., own], covariance[..., own, own])
-        bias = mean[..., other, None] - linear @ mean[..., own, None]
-        affine = np.concatenate([linear, bias], -1).astype(np.float32)
-        model[name] = np.concatenate([whiten, affine], -2)
-        model[f"{name}_offset"] = (np.log(mass) + log_scale).astype(np.float32)
-    np.savez(output, allow_pickle=False, **model)
+    model = transforms(moments) | {"p_x": p_x, "p_y": p_y, "mean_x": mean_x, "mean_y": mean_y}
+    model["shapes"] = np.array([small.shape[1:], large.shape[1:], patch, scale * patch], np.float32)
+    return model
 
 
-def blend_weights(patch: Indices) -> Floats:
+def from_stages(project: Stage, mixture: Stage, blend: Stage) -> Weights:
+    """One of Couplet's own models."""
+    sides, own = (project, blend["subspace"]), mixture["gates"]
+    patches, components, dim = own["centres"].shape
+    whiten = np.zeros((patches, components, dim, dim), np.float32)
+    whiten[(..., *np.tril_indices(dim))] = own["whitening"]
+    rows = [
+        [whiten, -whiten @ own["centres"][..., None]],
+        [mixture["maps"].reshape(whiten.shape), mixture["biases"][..., None]],
+    ]
+    sizes = [side["mean"].shape[:2] for side in sides] + [
+        side["grid"]["patch"][::-1] for side in sides
+    ]
+    model = {"forward": np.block(rows), "forward_offset": own["offsets"], "shapes": np.array(sizes)}
+    for name, side in zip("xy", sides, strict=True):
+        model |= {f"p_{name}": side["basis"], f"mean_{name}": side["mean"].ravel()}
+    return model
+
+
+def blend_weights(shape: Indices, patch: Indices) -> Floats:
     """Each patch's share of each of its pixels: patches x pixels."""
     profiles = [
         np.exp(-(((np.arange(side) - (side - 1) / 2) / (SIGMA * side)) ** 2)) for side in patch
     ]
-    pixels = windows(LARGE, patch)
+    pixels = windows(tuple(shape), patch)
     weights = np.broadcast_to(np.outer(*profiles).ravel(), pixels.shape)
     shares: Floats = (weights / np.bincount(pixels.ravel(), weights.ravel())[pixels]).astype("f4")
     return shares
 
 
-def enlarger(model_path: Path) -> Callable[[Bytes], Bytes]:
-    """Packs a model, and gives the function that maps a block of faces with it."""
-    model = dict(np.load(model_path))
-    source, patch, large_patch = model["shapes"].astype(np.intp)
+@dataclass
+class Packed:
+    """A model as products. Arrays start with the rows and columns of patches, or of cells."""
+
+    gather: Indices
+    products: list[Floats]
+    offset: Floats
+    decode: Floats
+    mean: Floats
+    cell: Indices
+
+
+def pack(model: Weights) -> Packed:
+    """Folds all that does not depend on the picture."""
+    source, target, patch, large_patch = model["shapes"].astype(np.intp)
     x_windows, cell = windows(source, patch), large_patch // 2
-    down, across = np.array(LARGE) // cell - 1
+    down, across = target // cell - 1
     patches, components, _, rows = model["forward"].shape
     dim, window = rows - 1, x_windows.shape[1]
 
@@ -225,7 +214,7 @@ def enlarger(model_path: Path) -> Callable[[Bytes], Bytes]:
     gather = np.concatenate([x_windows, np.full((patches, 1), -1)], 1).reshape(down, across, -1)
 
     # Patches overlap by half, so each cell of the output is one product over its four patches.
-    basis = 255 * model["p_y"] * blend_weights(large_patch)[:, None]
+    basis = 255 * model["p_y"] * blend_weights(target, large_patch)[:, None]
     quarters = basis.reshape(down, across, dim, 2, cell[0], 2, cell[1])
     decode = np.zeros((down + 1, across + 1, 2, 2, dim, *cell), np.float32)
     for dy, dx in np.ndindex(2, 2):
@@ -233,6 +222,15 @@ def enlarger(model_path: Path) -> Callable[[Bytes], Bytes]:
     decode = decode.reshape(down + 1, across + 1, 4 * dim, -1)
     mean = (255 * model["mean_y"] + 0.5).reshape(down + 1, cell[0], across + 1, cell[1])
     mean = mean.transpose(0, 2, 1, 3).reshape(down + 1, across + 1, 1, -1)
+    return Packed(gather, products, offset, decode, mean, cell)
+
+
+def load(model: Weights) -> Apply:
+    """Goes down the picture a row of patches at a time."""
+    packed = pack(model)
+    gather, products, offset, decode, mean, cell = vars(packed).values()
+    (down, across, components, _), dim = offset.shape, decode.shape[2] // 4
+    word = np.dtype(f"{'u' if cell[1] in (1, 2, 4, 8) else 'V'}{cell[1]}")
 
     def enlarge(block: Bytes) -> Bytes:
         count = len(block)
@@ -244,7 +242,7 @@ def enlarger(model_path: Path) -> Callable[[Bytes], Bytes]:
             v, (across + 1, 4 * dim, count), (v.strides[0], *v.strides[2:])
         )
         # A cell's row of bytes moves as one word.
-        large = np.empty((count, down + 1, cell[0], across + 1), f"u{cell[1]}")
+        large = np.empty((count, down + 1, cell[0], across + 1), word)
         for row in range(down + 1):
             v[:, 0] = v[:, 1]
             if row < down:
@@ -262,56 +260,6 @@ def enlarger(model_path: Path) -> Callable[[Bytes], Bytes]:
             cells += mean[row]
             levels = cells.clip(0, 255, out=cells).astype(np.uint8)
             large[:, row] = levels.view(large.dtype).transpose(1, 2, 0)
-        return large.view(np.uint8).reshape(count, *LARGE)
+        return large.view(np.uint8).reshape(count, (down + 1) * cell[0], -1)
 
-    return enlarge
-
-
-def apply_to_stack(enlarge: Callable[[Bytes], Bytes], source: Path, output: Path) -> None:
-    """Enlarges a stack of faces."""
-    small: Bytes = np.load(source, mmap_mode="r")
-    with output.open("wb") as file:
-        header = {"descr": "|u1", "fortran_order": False, "shape": (len(small), *LARGE)}
-        np.lib.format.write_array_header_1_0(file, header)
-        for start in range(0, len(small), FACES_A_BLOCK):
-            file.write(enlarge(small[start : start + FACES_A_BLOCK]).data)
-
-
-def apply_to_folder(enlarge: Callable[[Bytes], Bytes], source: Path, output: Path) -> None:
-    """Enlarges a folder of faces to PNG, at zlib's fastest setting that compresses."""
-    from PIL import Image
-
-    output.mkdir(exist_ok=True)
-    paths = sorted(source.glob("*.png"))
-    for start in range(0, len(paths), FACES_A_BLOCK):
-        block = paths[start : start + FACES_A_BLOCK]
-        large = enlarge(np.stack([np.asarray(Image.open(path)) for path in block]))
-        for path, face in zip(block, large, strict=True):
-            Image.fromarray(face).save(output / path.name, compress_level=1, compress_type=Z_RLE)
-
-
-def apply(enlarge: Callable[[Bytes], Bytes], source: Path, output: Path) -> None:
-    """Enlarges a folder or a stack."""
-    (apply_to_folder if source.is_dir() else apply_to_stack)(enlarge, source, output)
-
-
-def main() -> None:
-    """Runs the command line."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["train", "apply"])
-    parser.add_argument("paths", nargs="+", type=Path)
-    parser.add_argument("--components", type=int, default=4)
-    parser.add_argument("--source", type=Path)
-    parser.add_argument("--dim", type=int, default=20)
-    parser.add_argument("--patch", default="4x5")
-    args = parser.parse_args()
-    if args.command == "train":
-        large, patch = read(args.paths[0]), np.array(args.patch.split("x")[::-1], np.intp)
-        small = read(args.source) if args.source else shrunk(large)
-        train(small, large, args.paths[1], args.components, args.dim, patch)
-    else:
-        apply(enlarger(args.paths[0]), *args.paths[1:])
-
-
-if __name__ == "__main__":
-    main()
+    return in_blocks(enlarge, FACES_A_BLOCK)

@@ -1,13 +1,12 @@
 """Couplet's network in PyTorch, on one thread: the peer for training, and a test of ideas.
 
-    network_torch.py FACES [--channels C] [--blocks B] [--steps N] [--idea IDEA]
+    network_torch.py FACES [--channels C] [--blocks B] [--steps N] [--idea IDEA] [--time]
 
-It learns x4 from clean shrinking of aligned grey faces, with every tenth held out. It prints one
-JSON object: the seconds in a step, and the held-out PSNR without and with back-projection.
+It learns x4 from clean shrinking of aligned grey faces, with every tenth held out. It prints the
+held-out PSNR without and with back-projection, or under --time the seconds of its steps.
 """
 
 import argparse
-import json
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -76,7 +75,7 @@ def orthogonalised(gradient: Tensor) -> Tensor:
 def train(
     faces: Tensor, shape: tuple[int, int], steps: int, idea: str, teacher: Model | None = None
 ) -> tuple[Model, float]:
-    """The network, and the seconds in a step."""
+    """The network, and the seconds of its steps."""
     torch.manual_seed(0)
     model, matrices, rest = build(*shape, idea)
     adam = torch.optim.Adam(rest, betas=(0.9, 0.99), fused=True)
@@ -100,7 +99,7 @@ def train(
             for matrix, mean in zip(matrices, means, strict=True):
                 ahead = torch.lerp(matrix.grad, mean.lerp_(matrix.grad, 0.1), 0.9)
                 matrix -= 0.015 * rate * (orthogonalised(ahead) + 0.05 * matrix)
-    return model, (time.perf_counter() - start) / steps
+    return model, time.perf_counter() - start
 
 
 def main() -> None:
@@ -111,6 +110,7 @@ def main() -> None:
     parser.add_argument("--blocks", type=int, default=4)
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--idea", choices=IDEAS, default="none")
+    parser.add_argument("--time", action="store_true")
     args = parser.parse_args()
     torch.set_num_threads(1)
     levels = np.stack([np.asarray(Image.open(path)) for path in sorted(args.faces.iterdir())])
@@ -126,7 +126,7 @@ def main() -> None:
             projected = projected + resized(small - resized(projected, 0.25), 4)
     errors = [(rounded(x) - held_out).square().mean((1, 2, 3)) for x in (plain, projected)]
     psnr, back = (round(-10 * error.log10().mean().item(), 3) for error in errors)
-    print(json.dumps({"seconds": seconds, "psnr": psnr, "back_projected": back}))
+    print(seconds if args.time else f"{psnr} dB, and {back} dB back-projected")
 
 
 if __name__ == "__main__":

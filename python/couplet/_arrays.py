@@ -64,6 +64,13 @@ def to_batch(
 
     if is_image(value):
         value, batch = from_image(value), False  # type: ignore[arg-type]
+    elif isinstance(value, list | tuple) and any(map(is_image, value)):
+        each = [to_batch(picture, False) for picture in value]
+        if len({(own.shape, own.dtype) for own, *_ in each}) > 1:
+            raise ValueError(
+                "the images of a batch must have one size, depth and number of channels"
+            )
+        return np.concatenate([own for own, *_ in each]), True, each[0][2]
     array = np.asarray(value)
     kind = (array.dtype.kind, array.dtype.itemsize)
     if kind not in (("u", 1), ("u", 2)) and kind[0] != "f":

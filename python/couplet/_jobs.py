@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 from . import _native
 
@@ -29,6 +29,20 @@ class JobError(RuntimeError):
 def is_path(value: object) -> bool:
     """Whether it names a file."""
     return isinstance(value, str | os.PathLike)
+
+
+def whole(name: str, value: object) -> int:
+    """An argument that counts something."""
+    if not isinstance(value, SupportsIndex):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not 0 <= value.__index__() < 1 << 32:
+        raise ValueError(f"{name} is out of range: {value}")
+    return value.__index__()
+
+
+def where(device: str, threads: int | None) -> tuple[str, int | None]:
+    """A device and its threads, for the native half."""
+    return str(device), None if threads is None else whole("threads", threads)
 
 
 def to_json(settings: Mapping[str, object]) -> str:
@@ -74,8 +88,10 @@ def align(
     **options: object,
 ) -> dict[str, Any]:
     """Cuts faces out of photos, as `couplet align` does. See `Model.run` for the rest."""
-    width, height = size
-    return run((width, height), inputs, output, (landmarks, detector), options, ("cpu", threads))
+    width, height = (whole("size", side) for side in size)
+    return run(
+        (width, height), inputs, output, (landmarks, detector), options, where("cpu", threads)
+    )
 
 
 def render(
@@ -88,4 +104,11 @@ def render(
     **options: object,
 ) -> dict[str, Any]:
     """Makes `low-res`, `poster-edge` or `halftone` pictures. See `Model.run` for the rest."""
-    return run((style, scale), inputs, output, (None, None), options, ("cpu", threads))
+    return run(
+        (str(style), whole("scale", scale)),
+        inputs,
+        output,
+        (None, None),
+        options,
+        where("cpu", threads),
+    )

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Iterable, Mapping, Set
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 from . import _arrays, _jobs, _native
 from ._model import Model, load
@@ -18,9 +18,17 @@ if TYPE_CHECKING:
     Pictures: TypeAlias = ArrayLike | Image | Iterable[ArrayLike | Image]
 
 
+def _is_list(value: object) -> TypeGuard[Iterable[object]]:
+    return (
+        isinstance(value, Iterable)
+        and not isinstance(value, str)
+        and not hasattr(value, "__array__")
+    )
+
+
 def _batches(pictures: object) -> list[NDArray[Any]]:
     """An array is a picture or a batch. Each item of a list is one picture, of any size."""
-    if isinstance(pictures, list | tuple | Iterator):
+    if _is_list(pictures):
         return [_arrays.to_batch(picture, batch=False)[0] for picture in pictures]
     return [_arrays.to_batch(pictures)[0]]
 
@@ -28,8 +36,9 @@ def _batches(pictures: object) -> list[NDArray[Any]]:
 def _given(pictures: object) -> list[Any]:
     if _jobs.is_path(pictures):
         return [pictures]
-    if isinstance(pictures, list | tuple | Iterator):
-        pictures = list(pictures)
+    if _is_list(pictures):
+        # A set of paths has no order, and the model depends on that.
+        pictures = sorted(pictures, key=str) if isinstance(pictures, Set) else list(pictures)
         if all(map(_jobs.is_path, pictures)):
             return pictures
     return _batches(pictures)
@@ -40,13 +49,14 @@ def _data(
 ) -> tuple[list[Any], list[Any] | None, int | None]:
     if source is not None and scale is not None:
         raise ValueError("give `source` or `scale`, not both")
+    scale = None if scale is None else _jobs.whole("scale", scale)
     return _given(target), None if source is None else _given(source), scale
 
 
 def _rules(border: int, luma: str) -> tuple[int, bool]:
     if luma not in ("full", "studio"):
         raise ValueError(f"luma is full or studio, not {luma!r}")
-    return border, luma == "studio"
+    return _jobs.whole("border", border), luma == "studio"
 
 
 def train(
@@ -65,7 +75,7 @@ def train(
     by their names. The settings are the flags of `couplet train`, such as `components=4`,
     `patch=(4, 5)`, `aligned=True` or `seed=1`. The same pictures give the command's model.
     """
-    data, place = _data(target, source, scale), (device, threads)
+    data, place = _data(target, source, scale), _jobs.where(device, threads)
     return Model(_native.train(data, method, _jobs.to_json(settings), place), place)
 
 
@@ -93,7 +103,7 @@ def evaluate(
     entrants, data = (natives, list((outputs or {}).items())), _data(target, source, scale)
     rules = (_rules(border, luma), bool(reverse))
     results: list[dict[str, Any]] = json.loads(
-        _native.evaluate(entrants, data, rules, report, (device, threads))
+        _native.evaluate(entrants, data, rules, report, _jobs.where(device, threads))
     )
     return results
 

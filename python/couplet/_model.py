@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, overload
 from . import _arrays, _jobs, _native
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from numpy.typing import ArrayLike, NDArray
     from PIL.Image import Image
 
@@ -28,17 +30,26 @@ class Model:
 
     @overload
     def apply(
-        self, pictures: ArrayLike, reverse: bool = False, *, batch: bool | None = None
+        self,
+        pictures: ArrayLike | Sequence[Image],
+        reverse: bool = False,
+        *,
+        batch: bool | None = None,
     ) -> NDArray[Any]: ...
 
     def apply(
-        self, pictures: Image | ArrayLike, reverse: bool = False, *, batch: bool | None = None
+        self,
+        pictures: Image | ArrayLike | Sequence[Image],
+        reverse: bool = False,
+        *,
+        batch: bool | None = None,
     ) -> Image | NDArray[Any]:
         """Applies the model to a picture, a batch or a Pillow image, and returns the same kind.
 
         Arrays are uint8, uint16, or floats from 0 to 1, which come back as float32. A picture is
         H x W or H x W x C, and a batch has N before that. With three axes, the last counts as
-        channels if it is at most 4, unless the model's size or `batch` says otherwise.
+        channels if it is at most 4, unless the model's size or `batch` says otherwise. A list of
+        images of one size and kind is a batch.
         """
         size = self._native.size(reverse)
         levels, is_batch, has_channels = _arrays.to_batch(pictures, batch, size)
@@ -75,7 +86,8 @@ class Model:
 
     def to(self, device: str, threads: int | None = None) -> Model:
         """The same model on another device, or with other threads."""
-        return Model(self._native.on((device, threads)), (device, threads))
+        place = _jobs.where(device, threads)
+        return Model(self._native.on(place), place)
 
     @property
     def info(self) -> dict[str, Any]:
@@ -106,7 +118,8 @@ def load(name_or_path: Path = "photo", device: str = "auto", threads: int | None
     and moves to a GPU once its work would have repaid the start-up. `threads` is by default one for
     each core.
     """
-    return Model(_native.Model.open(name_or_path, (device, threads)), (device, threads))
+    place = _jobs.where(device, threads)
+    return Model(_native.Model.open(name_or_path, place), place)
 
 
 def devices() -> dict[str, Any]:

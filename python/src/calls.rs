@@ -104,8 +104,12 @@ pub fn long<T: Send>(py: Python, work: impl FnOnce(&Stop) -> Result<T> + Send) -
     warn(py).and(result)
 }
 
-/// Reads settings that Python wrote.
+/// Reads settings that Python wrote, all of which may be left out. An error names its setting.
 pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Result<T> {
-    let value: serde_json::Value = serde_json::from_str(json).map_err(Error::input)?;
-    serde_json::from_value(value).map_err(Error::input)
+    let all: serde_json::Map<_, _> = serde_json::from_str(json).map_err(Error::input)?;
+    for (name, value) in &all {
+        serde_json::from_value::<T>(serde_json::json!({ name: value }))
+            .map_err(|error| Error::input(format!("{name}: {error}")))?;
+    }
+    serde_json::from_value(all.into()).map_err(Error::input)
 }

@@ -5,7 +5,7 @@
 struct Batch {
     // Real pixels. The rest of a plane is zero.
     pixels: u32,
-    // The length of a plane: a multiple of 64, and more than `pixels`.
+    // The length of a plane: a multiple of 128, and more than `pixels`.
     plane: u32,
     width: u32,
     height: u32,

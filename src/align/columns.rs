@@ -1,5 +1,7 @@
 //! Reads the rows of a sheet of landmarks, as spreadsheets and CelebA write them.
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::Face;
 use crate::error::{Error, Result, ensure};
 use crate::sheet;
@@ -32,6 +34,10 @@ const FILE: [&str; 9] = [
     "name",
 ];
 
+/// How tools write that a point was not found: in its cells, or as a point.
+const ABSENT: [&str; 6] = ["", "na", "n/a", "nan", "null", "none"];
+const STAND_INS: [[f64; 2]; 2] = [[0.0; 2], [-1.0; 2]];
+
 /// The lines among which the header is looked for.
 const PREAMBLE: usize = 50;
 
@@ -46,13 +52,7 @@ type Records<'a> = Box<dyn Iterator<Item = (u64, Vec<String>)> + 'a>;
 
 /// The trimmed cells of each row, with its line. A space as the delimiter stands for any run of them.
 fn records(text: &str, delimiter: u8) -> Records<'_> {
-    if delimiter == b' ' {
-        return Box::new(
-            (1..)
-                .zip(text.lines().map(|line| line.split_whitespace().map(str::to_owned).collect())),
-        );
-    }
-    let mut reader = csv::ReaderBuilder::new();
+    let (mut reader, is_spaced) = (csv::ReaderBuilder::new(), delimiter == b' ');
     let records = reader
         .has_headers(false)
         .flexible(true)
@@ -68,7 +68,9 @@ fn records(text: &str, delimiter: u8) -> Records<'_> {
                 .take_while(|byte| b"\r\n".contains(byte));
             at.line() + skipped.filter(|&&byte| byte == b'\n').count() as u64
         });
-        (line, record.iter().map(|cell| cell.trim().to_owned()).collect())
+        let cells =
+            record.iter().flat_map(|cell| cell.split(|c| is_spaced && c == '\t')).map(str::trim);
+        (line, cells.filter(|cell| !(is_spaced && cell.is_empty())).map(str::to_owned).collect())
     }))
 }
 
@@ -88,6 +90,8 @@ struct Header {
 
 impl Header {
     fn new(mut cells: Vec<String>, delimiter: u8) -> Result<Option<Self>> {
+        // NumPy writes a header as a comment.
+        cells.retain(|cell| delimiter != b' ' || cell != "#");
         cells.iter_mut().for_each(|cell| *cell = plain(cell));
         // CelebA's list has no name over its file names.
         if delimiter == b' ' && cells.first().is_some_and(|first| *first == plain(COLUMNS[1])) {
@@ -130,11 +134,18 @@ impl Header {
         };
         let point = |column: usize| -> Result<_> { Ok([number(column)?, number(column + 1)?]) };
         let is_given = |mut columns: std::ops::Range<usize>| {
-            columns.any(|column| !self.cell(cells, column).is_empty())
+            columns.any(|column| !ABSENT.contains(&&*self.cell(cells, column).to_lowercase()))
         };
         let (eyes, nose) = ([point(1)?, point(3)?], is_given(5..7).then(|| point(5)).transpose()?);
         let mouth =
             is_given(7..11).then(|| -> Result<_> { Ok([point(7)?, point(9)?]) }).transpose()?;
+        let is_real = |point: &[f64; 2]| !STAND_INS.contains(point);
+        ensure!(
+            eyes.iter().all(is_real),
+            "an eye is at (0, 0) or (-1, -1), which stands for one that was not found"
+        );
+        let (nose, mouth) =
+            (nose.filter(is_real), mouth.filter(|corners| corners.iter().all(is_real)));
         Face { eyes, nose, mouth }.ordered()
     }
 }
@@ -217,7 +228,7 @@ pub(super) fn read(text: &str) -> Result<Vec<Row>> {
             .flat_map(|(_, cells)| (1..COLUMNS.len()).map(|column| header.cell(cells, column))),
     );
     let row = |(line, cells): &(u64, Vec<String>)| Row {
-        name: sheet::unguarded(header.cell(cells, 0)).to_owned(),
+        name: sheet::unguarded(header.cell(cells, 0)).nfc().collect(),
         line: *line,
         face: header.face(cells, &marks).map_err(|error| error.within(format_args!("line {line}"))),
     };

@@ -84,6 +84,10 @@ impl Face {
         // How far the mouth lies below the line through the eyes, in their distances.
         let below = (across[0] * (mouth[1] - left[1]) - across[1] * (mouth[0] - left[0])) / squared;
         ensure!(below.abs() > 0.1, "the mouth lies in line with the eyes");
+        ensure!(
+            (mouth[0] - left[0]).powi(2) + (mouth[1] - left[1]).powi(2) < 400.0 * squared,
+            "the mouth lies over 20 times as far from the eyes as they from each other"
+        );
         if below < 0.0 {
             self.eyes.reverse();
             self.mouth.iter_mut().for_each(|corners| corners.reverse());

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::Face;
 use super::columns::{self, COLUMNS, Row};
 use crate::error::{At, Error, Result, ensure};
@@ -98,6 +100,8 @@ impl Landmarks {
     /// The rows whose names end the picture's path. Those that differ from it in letter case or in
     /// their extension count only if none agrees better.
     pub(crate) fn find(&self, &Sought { path, depth, has_twin }: &Sought) -> Vec<usize> {
+        // Some systems store an accent apart from its letter.
+        let path = &path.nfc().collect::<String>();
         let agreement = |&row: &usize| {
             let name = &self.rows[row].name;
             let pairs = || parts(name).zip(parts(path));
@@ -115,6 +119,11 @@ impl Landmarks {
         rows.into_iter()
             .filter_map(|(agreement, row)| (Some(agreement) == best).then_some(row))
             .collect()
+    }
+
+    /// A row's name, if it has more parts than `depth`.
+    pub(crate) fn deeper_name(&self, row: usize, depth: usize) -> Option<&str> {
+        Some(self.rows[row].name.as_str()).filter(|name| parts(name).count() > depth)
     }
 
     /// Each row's line and name.

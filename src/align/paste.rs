@@ -134,15 +134,25 @@ impl PhotoRunner {
         photo: &[T],
         faces: &[Face],
     ) -> Result<Stack<T>> {
-        let (large, frame) = (self.output_shape(shape)?, self.frames[1].size());
-        let maps = faces.iter().map(|face| Ok(face.fit(shape, frame)?.enlarged(self.scale())));
-        let maps = maps.collect::<Result<Vec<_>>>()?;
+        let large = self.output_shape(shape)?;
+        let maps = faces.iter().map(|face| self.map(shape, face)).collect::<Result<Vec<_>>>()?;
         let mut result = self.background(shape, photo, large)?;
         let changes = self.changes(&result, maps)?;
         for (index, change) in changes.iter().enumerate() {
             self.paste(change, &changes[..index], large, result.levels_mut());
         }
         Ok(result)
+    }
+
+    /// How many of these faces are too large for the model to add anything.
+    pub(crate) fn too_large(&self, shape: Shape, faces: &[Face]) -> usize {
+        let maps = faces.iter().flat_map(|face| self.map(shape, face));
+        maps.filter(|map| self.weight(map.step()) == 0.0).count()
+    }
+
+    /// From the frame to the output.
+    fn map(&self, shape: Shape, face: &Face) -> Result<Similarity> {
+        Ok(face.fit(shape, self.frames[1].size())?.enlarged(self.scale()))
     }
 
     /// The output as it would be without any face.

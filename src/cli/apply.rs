@@ -103,6 +103,7 @@ fn sentence(Summary { counts, device, seconds, stopped, error, .. }: &Summary) -
         vec![format!("{} done in {seconds:.2} s on {device}", counted(counts.done, "picture"))];
     for (count, noun, what) in [
         (counts.faces, "face", "found"),
+        (counts.large_faces, "face", "too large for the model, and enlarged by photo"),
         (counts.without_face, "picture", "without a face"),
         (counts.already_done, "output", "already done"),
         (counts.skipped, "other file", "skipped"),

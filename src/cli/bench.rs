@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::backend::gpu::Profile;
-use crate::bench::{self, Report, Timing};
+use crate::bench::{self, Report, Timing, Trial};
 use crate::{DEFAULT_MODEL, Device, Model, Result};
 use clap::Args;
 use serde_json::json;
@@ -16,13 +16,16 @@ pub struct Bench {
     /// A model file, or photo, face, csl, bicubic or bspline; give the flag once for each
     #[arg(long = "model", value_name = "MODEL", default_value = DEFAULT_MODEL)]
     models: Vec<PathBuf>,
+    /// Also time every other method, smaller batches, and other shapes of the GPU's tiles
+    #[arg(long)]
+    full: bool,
 }
 
 impl Bench {
     pub fn run(self, global: &Global) -> Result<Outcome> {
         let models = self.models.iter().map(Model::open).collect::<Result<Vec<_>>>()?;
         let threads = global.threads();
-        let reports = bench::run(global.device, threads, &models)?;
+        let reports = bench::run(global.device, threads, &models, self.full)?;
 
         let mut rows = vec![row![
             "work",
@@ -97,18 +100,13 @@ fn add_rows(rows: &mut Vec<Vec<String>>, report: &Report, timing: &Timing, cpu: 
         format!("{} up, {} down", millions(*bytes_up), millions(*bytes_down))
     ];
     rows.last_mut().into_iter().for_each(|row| row.extend(totals.clone()));
-    if let Some(resident) = kernels.values().map(|kernel| kernel.seconds).sum() {
-        rows.push([row!["", "  kernels alone"], speed(resident)].concat());
-    }
+    let alone = |indent: &str, resident: Option<f64>| {
+        resident.map(|own| [row!["", format!("{indent}kernels alone")], speed(own)].concat())
+    };
+    rows.extend(alone("  ", timing.resident_seconds));
     for (name, kernel) in kernels {
-        // The time that memory or arithmetic alone would need, whichever is longer.
-        let least =
-            report.peak_bytes.zip(report.peak_multiply_adds).map(|(bytes, multiply_adds)| {
-                (kernel.bytes as f64 / bytes).max(kernel.multiply_adds as f64 / multiply_adds)
-            });
-        let share = least
-            .zip(kernel.seconds)
-            .map_or("-".to_owned(), |(least, seconds)| format!("{:.0}%", 100.0 * least / seconds));
+        let share =
+            timing.of_limit.get(name).map_or("-".to_owned(), |own| format!("{:.0}%", 100.0 * own));
         rows.push(row![
             "",
             format!("    {name}"),
@@ -120,6 +118,19 @@ fn add_rows(rows: &mut Vec<Vec<String>>, report: &Report, timing: &Timing, cpu: 
             millions(kernel.bytes),
             millions(kernel.multiply_adds),
             share
+        ]);
+    }
+    for Trial { tiles, seconds, resident_seconds } in &timing.trials {
+        rows.push([row!["", format!("  with {tiles}")], speed(*seconds)].concat());
+        rows.extend(alone("    ", *resident_seconds));
+    }
+    if !timing.batches.is_empty() {
+        rows.push(row![
+            "",
+            timing.wins_from.map_or("  slower than the CPU".to_owned(), |count| format!(
+                "  faster from {} a call",
+                counted(count as u64, "picture")
+            ))
         ]);
     }
 }

@@ -30,6 +30,14 @@ impl Entrant {
     pub fn beside_bicubic(models: Vec<Model>, outputs: Vec<Self>) -> Result<Vec<Self>> {
         let bicubic =
             (!models.iter().any(|model| model.name() == "bicubic")).then(|| Model::open("bicubic"));
+        // Models that were never saved have their method's name.
+        let names: Vec<_> = models.iter().map(|model| model.name().to_owned()).collect();
+        let models = models.into_iter().zip(&names).enumerate().map(|(index, (model, name))| {
+            match names[..index].iter().filter(|other| *other == name).count() {
+                0 => model,
+                before => model.named(&format!("{name} ({})", before + 1)),
+            }
+        });
         let mut entrants: Vec<_> =
             bicubic.transpose()?.into_iter().chain(models).map(Self::Model).collect();
         for outputs in outputs {

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::picture::{Pairs, Shape, Stack};
 use crate::{Engine, Method, files};
 
-const PAIRING: &str = "pictures pair by their relative paths without the extensions";
+const PAIRING: &str = "pictures pair by their relative paths without the extensions, and those of arrays by their order";
 
 /// Targets with their sources, listed but not yet decoded.
 ///

@@ -106,9 +106,19 @@ impl<'a> Finder<'a> {
             Place::Member(_) => (file.join(&entry.name), false),
             Place::Row(_) => (entry.name.clone(), false),
         };
-        let (path, depth) =
+        let (text, depth) =
             (files::portable(&path), entry.name.iter().filter(|part| *part != ".").count());
-        let rows = sheet.find(&Sought { path: &String::from_utf8_lossy(&path), depth, has_twin });
+        let mut rows =
+            sheet.find(&Sought { path: &String::from_utf8_lossy(&text), depth, has_twin });
+        // In a folder `a` that holds another `a`, the row `a/b.png` is the inner picture's.
+        let is_another = |name: &str| {
+            let other = path.ancestors().nth(depth).map(|root| root.join(name));
+            other.is_some_and(|other| {
+                files::identity(&other)
+                    .is_ok_and(|other| files::identity(&path).is_ok_and(|own| own != other))
+            })
+        };
+        rows.retain(|&row| !sheet.deeper_name(row, depth).is_some_and(is_another));
         rows.iter().for_each(|&row| self.used[row].store(true, Ordering::Relaxed));
         sheet.faces_in(&rows).map(Known::Listed)
     }

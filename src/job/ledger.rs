@@ -18,6 +18,7 @@ use crate::align::sheet_of;
 use crate::error::{At, Error, Result};
 use crate::{Face, files, lock};
 
+pub(super) const SHEET: &str = "landmarks.csv";
 const EXTENSION: &str = "faces";
 
 /// One line of a log.
@@ -36,6 +37,9 @@ struct Picture {
     /// A hash of the picture's content, and of what its faces came from.
     source: u64,
     faces: Vec<Face>,
+    /// If a sheet gave them, a hash of the picture's content alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    listed: Option<u64>,
 }
 
 #[derive(Default)]
@@ -57,11 +61,7 @@ pub(super) struct Ledger {
 impl Ledger {
     /// For the sheet beside a file, or in a folder. It creates nothing yet.
     pub fn open(output: &Path, is_folder: bool) -> Result<Self> {
-        let sheet = if is_folder {
-            output.join("landmarks.csv")
-        } else {
-            output.with_extension("landmarks.csv")
-        };
+        let sheet = if is_folder { output.join(SHEET) } else { output.with_extension(SHEET) };
         let prefix = format!("{:032x}.", files::path_hash(&files::own_name(&sheet)));
         let only = (!is_folder).then(Mutex::default);
         let ledger = Self { sheet, prefix, earlier: Logs::default(), log: Mutex::default(), only };
@@ -132,26 +132,44 @@ impl Ledger {
         file.write_all(&text).at(self.folder())
     }
 
-    /// The faces that an earlier run found in the same picture in the same way.
-    pub fn recall(&self, name: &str, source: u64) -> Option<Vec<Face>> {
-        self.earlier
-            .pictures
-            .get(name)
-            .filter(|own| own.source == source)
-            .map(|own| own.faces.clone())
+    /// The faces that an earlier run found in the same picture in the same way, or was given for it.
+    /// So no detector undoes a correction.
+    pub fn recall(&self, name: &str, source: u64, content: u64) -> Option<Vec<Face>> {
+        let own = self.earlier.pictures.get(name)?;
+        (own.source == source || own.listed == Some(content)).then(|| own.faces.clone())
     }
 
-    pub fn note(&self, name: String, source: u64, faces: &[Face]) -> Result<()> {
+    /// How many faces a picture had.
+    pub fn count(&self, name: &str) -> usize {
+        self.earlier.pictures.get(name).map_or(0, |own| own.faces.len())
+    }
+
+    pub fn note(
+        &self,
+        name: String,
+        source: u64,
+        (content, is_listed): (u64, bool),
+        faces: &[Face],
+    ) -> Result<()> {
         if let Some(names) = &self.only {
             lock(names).insert(name.clone());
         }
         match self.earlier.pictures.get(&name) {
-            Some(own) if own.source == source && own.faces == faces => Ok(()),
+            Some(own)
+                if (own.source == source || own.listed == Some(content)) && own.faces == faces =>
+            {
+                Ok(())
+            }
             earlier => {
                 let version = earlier.map_or(0, |own| own.version.saturating_add(1));
                 self.append(&Line::Picture(
                     name,
-                    Picture { version, source, faces: faces.to_vec() },
+                    Picture {
+                        version,
+                        source,
+                        faces: faces.to_vec(),
+                        listed: is_listed.then_some(content),
+                    },
                 ))
             }
         }
@@ -184,7 +202,8 @@ impl Ledger {
                 Some(there) if there == bytes => return Ok(()),
                 Some(there) if !overwrite && !sheets.contains(&xxh3_64(&there)) => {
                     let cause = "it exists, and this job did not write it or it was changed since; --overwrite replaces it";
-                    return Err(Error::input(cause).at(&self.sheet));
+                    let help = "if you corrected it, first run with it as --landmarks, which keeps the corrections";
+                    return Err(Error::input(cause).at(&self.sheet).with_help(help));
                 }
                 _ => {}
             }

@@ -64,6 +64,16 @@ impl<'a> Outputs<'a> {
         }
     }
 
+    /// Removes the output `name`, if it is just as this job made it from that input.
+    pub fn remove_outdated(&self, name: &Path, recipe: Recipe) -> Result<()> {
+        let path = self.records.root().join(name);
+        let standing = self.records.standing(name, || recipe, |_| true).at(&path)?;
+        if standing == Standing::Outdated && !self.is_input(&path, true) {
+            std::fs::remove_file(&path).at(&path)?;
+        }
+        Ok(())
+    }
+
     fn is_input(&self, path: &Path, recorded: bool) -> bool {
         let except = self.except().filter(|_| recorded);
         let protected = self.protected[usize::from(except.is_some())].get_or_init(|| {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::entry::{Content, Entry, Halt};
+use super::ledger::SHEET;
 use super::source::{Found, Input, row};
 use crate::Engine;
 use crate::error::{Error, Result, ensure};
@@ -102,7 +103,10 @@ fn list(paths: &[impl AsRef<Path>]) -> Result<Vec<Entry>> {
             return Err(error);
         } else if entries.len() == before {
             return Err(Error::input("no pictures were found").at(&input.path));
-        } else if skipped > 0 {
+        }
+        // `align` leaves its sheet among the faces.
+        let skipped = skipped - usize::from(input.path.join(SHEET).is_file()).min(skipped);
+        if skipped > 0 {
             log::warn!(
                 "{}: files that are no pictures were skipped: {skipped}",
                 input.path.display()

@@ -76,6 +76,8 @@ impl Work<'_> {
                 });
                 let made = made.map_err(Halt::of)?;
                 self.progress.found(entry, faces.len());
+                self.progress
+                    .count(|counts| counts.large_faces += runner.too_large(shape, &faces) as u64);
                 made
             }
             _ => raster,
@@ -98,7 +100,8 @@ impl Work<'_> {
             }
             _ => entry.name_as_text(),
         };
-        let faces = match (ledger.and_then(|ledger| ledger.recall(&name, source)), known) {
+        let is_listed = matches!(known, Known::Listed(_));
+        let faces = match (ledger.and_then(|ledger| ledger.recall(&name, source, content)), known) {
             (_, Known::Listed(faces)) | (Some(faces), _) => faces,
             (None, known) => known.find(&picture.insert(self.decode(entry)?).0)?,
         };
@@ -124,7 +127,12 @@ impl Work<'_> {
                 state: State::Decoded(aligned(photo, face, size)?, *format),
             });
         }
-        ledger.map_or(Ok(()), |ledger| ledger.note(name, source, &faces)).map_err(Halt::Fatal)?;
+        // A sheet may be of some pictures alone, so one that it leaves out keeps what it has.
+        if let Some(ledger) = ledger.filter(|_| !(is_listed && faces.is_empty())) {
+            (faces.len()..ledger.count(&name))
+                .try_for_each(|number| sink.retire(&entry.for_face(number)))?;
+            ledger.note(name, source, (content, is_listed), &faces).map_err(Halt::Fatal)?;
+        }
         self.progress.found(entry, faces.len());
         Ok((items, faces.is_empty().then_some(State::Faceless)))
     }

@@ -26,7 +26,9 @@ pub struct Counts {
     pub failed: u64,
     /// Faces that were found, in a job on whole photos.
     pub faces: u64,
-    /// Pictures in which none was.
+    /// Those that were too large for an enlarging model, and were left to `photo`.
+    pub large_faces: u64,
+    /// Pictures in which no face was found.
     pub without_face: u64,
     /// The bytes of input that have been dealt with, in any of these ways.
     pub input_bytes: u64,
@@ -102,6 +104,7 @@ impl Summary {
         });
         if has_faces {
             (json["faces"], json["without_face"]) = (faces.into(), without_face.into());
+            json["large_faces"] = self.counts.large_faces.into();
             json["faceless"] = json!(self.faceless);
             json["unused_rows"] = self.unused_rows.as_ref().map_or(0, |(count, _)| *count).into();
         }

@@ -74,7 +74,7 @@ macro_rules! methods {
                     Self::Network(settings) => {
                         network::fit(backend, sets, &settings.resolve(sets)?, monitor)
                     }
-                    $(Self::$method(settings) => settings.fit(backend, only(sets)?),)+
+                    $(Self::$method(settings) => settings.fit(backend, self.warn_of_few(only(sets)?)),)+
                 }
             }
         }
@@ -104,6 +104,19 @@ impl Method {
     /// Whether it learns from pictures of several sizes.
     pub fn takes_any_size(&self) -> bool {
         matches!(self, Self::Network(settings) if !settings.is_aligned())
+    }
+
+    /// With few pairs an enlarging model gains little or loses. One of whole faces needs many more.
+    fn warn_of_few<'a>(&self, pairs: &'a Pairs) -> &'a Pairs {
+        let enough =
+            if matches!(self, Self::Eigentransform(_) | Self::Liu(_)) { 1500 } else { 200 };
+        let [source, target] = pairs.shapes();
+        if pairs.count() < enough && source.size() != target.size() {
+            log::warn!(
+                "with under {enough} pairs, the model may do worse than bicubic; score it with `couplet eval` on other pictures"
+            );
+        }
+        pairs
     }
 }
 

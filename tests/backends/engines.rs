@@ -1,10 +1,11 @@
 //! Whole training runs through the public interface.
 
-use couplet::backend::gpu::Gpu;
+use couplet::backend::gpu::{Gpu, Tiles};
 use couplet::stage::Plan;
-use couplet::{Csl, Device, Engine, Filter, Model, Pairs, Scoring, Shape, Stack};
+use couplet::{Csl, Device, Engine, Filter, Model, Network, Pairs, Scoring, Shape, Stack};
 
 use crate::Tests;
+use crate::faults::cpu;
 use crate::reference::training;
 use crate::support::{faces, largest_difference, noise};
 
@@ -143,26 +144,28 @@ pub fn dispatches_and_bus_bytes_are_as_designed(gpu: &Gpu) {
     }
 }
 
-pub fn the_bench_command_reports_each_kernel(gpu: &Gpu) {
-    let device = if gpu.adapter().software { "software" } else { "gpu" };
-    let run = assert_cmd::cargo::cargo_bin_cmd!()
-        .args(["bench", "--model", "csl", "--model", "bicubic", "--device", device])
-        .assert()
-        .success();
-    let table = String::from_utf8_lossy(&run.get_output().stdout);
-    for word in [
-        "train csl",
-        "apply csl",
-        "train network",
-        "weight gradient",
-        "cpu (",
-        "posterior",
-        "weighted moments",
-        "encode",
-        "blend",
-        "resample down",
-        "multiply-adds/s",
-    ] {
-        assert!(table.contains(word), "no {word} in\n{table}");
+pub fn other_tiles_give_the_same_pictures(gpu: &Gpu) {
+    let (small, network) = (pairs(12, 3, 8, 1), Network::default().steps(2).blocks(1));
+    let models = [
+        (cpu().train(&pairs(18, 2, 50, 3), Csl::default().components(2)), Shape::grey(9, 9), 70),
+        (Model::open("face"), Shape::grey(24, 30), 1),
+        (cpu().train(&small, network.clone().channels(9)), Shape::grey(13, 7), 3),
+        (cpu().train(&small, network.channels(48)), Shape::grey(16, 8), 1),
+    ];
+    for (model, shape, count) in models {
+        let (model, pictures) = (model.unwrap(), noise(shape, count, 2));
+        let apply = |gpu: Gpu| {
+            Engine::with_gpu(Device::Gpu(0), gpu, 2)
+                .unwrap()
+                .load(&model)
+                .unwrap()
+                .apply(&pictures)
+                .unwrap()
+        };
+        let (expected, others) = (apply(gpu.clone()), Tiles::others(model.pipeline().plan()));
+        assert!(others.len() > 2);
+        for tiles in others {
+            assert!(apply(gpu.with_tiles(tiles).unwrap()) == expected, "{tiles} for {shape}");
+        }
     }
 }

@@ -35,7 +35,7 @@ fn faulty_with(
     Engine::with_gpu(device, gpu, threads).unwrap()
 }
 
-fn cpu() -> Engine {
+pub fn cpu() -> Engine {
     Engine::new(Device::Cpu).unwrap()
 }
 

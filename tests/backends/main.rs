@@ -93,7 +93,7 @@ fn main() {
     let only_gpu = tests![
         engines::shaders_and_cpu_train_alike,
         engines::dispatches_and_bus_bytes_are_as_designed,
-        engines::the_bench_command_reports_each_kernel,
+        engines::other_tiles_give_the_same_pictures,
         networks::shaders_and_cpu_train_alike,
         networks::a_block_is_one_dispatch_and_a_step_one_trip,
         faults::a_passing_fault_is_retried,

@@ -1,7 +1,7 @@
 //! Every shader variant is valid WGSL within WebGPU's default limits, and translates for Vulkan,
 //! Metal and DX12. None of this needs a GPU.
 
-use couplet::backend::gpu::{Finish, Shader};
+use couplet::backend::gpu::{Finish, Footprint, Shader};
 use couplet::backend::{Cell, Sizes};
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
@@ -17,7 +17,8 @@ fn variants() -> Vec<Shader> {
     for level_bytes in [1, 2, 4] {
         all.extend([
             Shader::Load { len: 720, level_bytes },
-            Shader::Blend { runs: 2880, dim: 20, level_bytes },
+            Shader::Blend { runs: 2880, threads: 2880, levels: 4, dim: 20, level_bytes },
+            Shader::Blend { runs: 2880, threads: 1450, levels: 8, dim: 20, level_bytes },
             Shader::ResampleAcross { level_bytes },
             Shader::ResampleDown { level_bytes },
             Shader::Windows { level_bytes },
@@ -33,15 +34,20 @@ fn variants() -> Vec<Shader> {
         use Finish::{Add, Mask, Plain, Position, Rectify, Share};
         let sizes = Sizes { taps, inputs: channels, outputs: channels };
         all.extend([
-            Shader::Block { channels },
             Shader::Loss { cell: Cell { side: scale, input: None, output: 1 } },
             Shader::Loss { cell: Cell { side: 4, input: Some(1), output: 3 } },
             Shader::WeightGradient { sizes },
         ]);
-        all.extend(
-            [Plain, Rectify, Add, Position, Share, Mask]
-                .map(|finish| Shader::Convolve { sizes, finish }),
-        );
+        for footprint in Footprint::ALL {
+            all.push(Shader::Block { channels, footprint: footprint.for_block(channels) });
+            all.extend(
+                [Plain, Rectify, Add, Position, Share, Mask].map(|finish| Shader::Convolve {
+                    sizes,
+                    finish,
+                    footprint,
+                }),
+            );
+        }
     }
     for (window, dim, components) in [
         (1, 1, 1),

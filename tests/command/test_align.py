@@ -107,6 +107,10 @@ SHEETS = {
     "kaggle": f"image_id,{CELEBA.replace(' ', ',')}\n{ROW.replace('.png', '.JPG')}",
     "spaced": CLEAN.replace(",", " , ").replace("a b", ".\\in\\A B"),
     "joined": CLEAN + CLEAN,
+    "numpy": "# " + CLEAN.replace(",", " ").replace("a b.png", '"a b.png"'),
+    "r": " ".join(f'"{name}"' for name in HEADER.split(","))
+    + "\n"
+    + ROW.replace(",", "  ").replace("a b.png", '"a b.png"'),
 }
 
 
@@ -166,6 +170,8 @@ def test_a_bad_row_fails_its_own_picture_alone():
         "outside": ("580,840,980,840", "lies outside the picture, which is 260x300"),
         "short": ("58,84,98", "right_eye_y: it is empty"),
         "thousands": ('58,84,"1,098",84', "mark its thousands"),
+        "unfound": ("-1,-1,98,84", "stands for one that was not found"),
+        "far": ("58,84,60,84,,,60,184,90,184", "over 20 times as far"),
         "flat": ("58,84,98,84,,,60,84,90,84", "in line with the eyes"),
         "long": ("58,5,84,0,98,5,84,0,1,1,1,1", "more cells than the header"),
     }
@@ -200,6 +206,38 @@ def test_rows_go_to_the_picture_that_they_name():
     assert written == {name.replace("=", "'="): index for index, name in enumerate(listed[:-1])}
     run("align", "in", "-o", "again", "--landmarks", "out/landmarks.csv")
     assert tree("again") == tree("out")
+
+
+@pytest.mark.parametrize("cell", ["0", "-1", "NA", "nan"])
+def test_points_that_were_not_found_are_left_out(cell):
+    save("in/a.png", photo(1, 30 + 40j))
+    Path("faces.csv").write_text(f"{HEADER}\na.png,58,84,98,84{f',{cell}' * 6}\n")
+    align()
+    assert difference(load("out/a.png"), FRAME) <= 1
+
+
+def test_accents_and_a_folder_in_one_of_its_name():
+    for name in ["Jose\u0301.png", "a.png", "in/a.png"]:
+        save(f"in/{name}", photo(1, 0))
+    sheet("faces.csv", [("Jos\u00e9.png", points(1, 0)), ("in/a.png", points(1, 0))])
+    summary = align()
+    assert (summary["faces"], summary["faceless"], summary["unused_rows"]) == (2, ["a.png"], 0)
+    assert b"skipped" not in run("eval", "--target", "out", "--model", "bicubic").stderr
+
+
+def test_a_face_whose_row_is_deleted_goes_unless_it_was_edited():
+    rows = group()
+    align()
+    save("out/5.2.png", FRAME)
+    before = tree("out")
+    sheet(
+        "faces.csv",
+        [next(row for row in rows[::-1] if row[0] == name) for name in ("2.png", "5.png")],
+    )
+    align()
+    after = tree("out")
+    assert set(before) - set(after) == {"2.2.png"} and after["2.png"] == before["2.2.png"]
+    assert after["5.2.png"] == before["5.2.png"] and b"8.png" in after["landmarks.csv"]
 
 
 def group(count=9):

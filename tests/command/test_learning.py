@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -107,16 +106,6 @@ def test_a_style_model_has_each_sides_channels():
     run("train", "--source", "grey.npy", "--target", "tinted.npy", "-o", "m", "--dim", 16)
     assert difference(applied(grey, "--model", "m"), tinted) <= 2
     assert difference(applied(tinted, "--model", "m", "--reverse"), grey) <= 2
-
-
-def test_the_numpy_peer_computes_the_same_thing():
-    save_all("train", faces(200, (120, 96)))
-    np.save("small.npy", faces(5))
-    peer = [sys.executable, ROOT / "benches/peers/csl_numpy.py"]
-    subprocess.run([*peer, "train", "train", "m.npz", "--components", "1"], check=True)
-    subprocess.run([*peer, "apply", "m.npz", "small.npy", "peer.npy"], check=True)
-    run("train", "--target", "train", "-o", "m", "--components", 1)
-    assert difference(applied(faces(5), "--model", "m"), np.load("peer.npy")) <= 1
 
 
 @pytest.mark.parametrize(

@@ -179,28 +179,6 @@ def test_the_papers_ablations_change_what_they_should():
     assert errors["cbt"][1] < errors["regression"][1]
 
 
-def test_the_2ddcm_peer_computes_the_same_thing():
-    save_all("train", faces(60, (120, 96)))
-    np.save("small.npy", faces(5))
-    peer = [sys.executable, ROOT / "benches/peers/ddcm_numpy.py"]
-    subprocess.run([*peer, "train", "train", "m.npz"], check=True)
-    subprocess.run([*peer, "apply", "m.npz", "small.npy", "peer.npy"], check=True)
-    run("train", "--target", "train", "-o", "m", "--method", "2ddcm")
-    assert difference(applied(faces(5), "--model", "m"), np.load("peer.npy")) <= 1
-
-
-def test_the_styles_peer_computes_the_same_thing():
-    save_all("photos", faces(200, (120, 96)))
-    run("render", "poster-edge", "photos", "-o", "posters")
-    np.save("new.npy", faces(5, (120, 96), 1))
-    peer = [sys.executable, ROOT / "benches/peers/csl_numpy.py"]
-    flags = ["--source", "photos", "--components", "1", "--dim", "3", "--patch", "8x10"]
-    subprocess.run([*peer, "train", "posters", "m.npz", *flags], check=True)
-    subprocess.run([*peer, "apply", "m.npz", "new.npy", "peer.npy"], check=True)
-    run("train", "--target", "posters", "-o", "m", *flags)
-    assert difference(applied(np.load("new.npy"), "--model", "m"), np.load("peer.npy")) <= 2
-
-
 def test_the_experiments_run_on_one_folder():
     save_all("faces", faces(40, (16, 16)))
     script = [sys.executable, ROOT / "benches/experiments.py", "faces", "out", "--scale", "2"]

@@ -105,6 +105,22 @@ def test_each_face_is_found_once_at_any_size(size):
     )
 
 
+def test_the_detector_never_undoes_a_correction():
+    red_dot_finder("dots.onnx")
+    save("in/a.png", dotted((300, 200), [(60, 100), (200, 100)]))
+    job = ("align", "in", "-o", "out", "--detector", "dots.onnx")
+    assert report(*job)["faces"] == 2
+    sheet("fixed.csv", [("a.png", points(0.5, 30 + 60j))])
+    run("align", "in", "-o", "out", "--landmarks", "fixed.csv")
+    corrected = tree("out")
+    save("in/b.png", dotted((300, 200), [(60, 100)]))
+    assert report(*job)["done"] == 1 and set(tree("out")) == {"a.png", "b.png", "landmarks.csv"}
+    assert tree("out")["a.png"] == corrected["a.png"]
+    assert tree("out")["landmarks.csv"].startswith(corrected["landmarks.csv"])
+    save("in/a.png", dotted((300, 200), [(90, 100)]))
+    assert report(*job)["done"] == 1 and tree("out")["a.png"] != corrected["a.png"]
+
+
 def test_a_file_that_is_not_yunet_is_refused():
     save("in/a.png", faces(1)[0])
     red_dot_finder("other.onnx", last="more")
@@ -145,6 +161,13 @@ def test_a_small_face_gains_detail_and_nothing_else_changes():
     change[inside] = 0
     assert not change.any()
     assert (on_photo(picture, [points(0.4, 3)], "face") == alone).all()
+    sheet("faces.csv", [("photo.png", points(size, 3)) for size in (0.2, 0.4, 0.35)])
+    assert (
+        report("apply", "photo.png", "-o", "a.png", "--landmarks", "faces.csv", "--model", "face")[
+            "large_faces"
+        ]
+        == 2
+    )
 
 
 def style(source, target):

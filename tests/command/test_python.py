@@ -86,6 +86,7 @@ def test_a_pillow_image_is_read_as_its_file_is(mode):
     run("apply", "in.png", "-o", "out.png", "--model", "photo")
     made = couplet.load().apply(Image.open("in.png"))
     assert np.array_equal(made, load("out.png")) and made.info.get("icc_profile") == profile
+    assert np.array_equal(couplet.load().apply([Image.open("in.png")] * 2), [load("out.png")] * 2)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +118,13 @@ def test_other_faults_raise_ordinary_exceptions():
         (FileNotFoundError, "nowhere", lambda: couplet.train("nowhere")),
         (ValueError, "target: there are no pictures", lambda: couplet.train(faces(0))),
         (ValueError, "unknown field `dims`", lambda: couplet.train(faces(3), dims=2)),
+        (ValueError, "patch: ", lambda: couplet.train(faces(3), patch=4)),
+        (ValueError, "threads is out of range", lambda: couplet.load(threads=-1)),
+        (
+            TypeError,
+            "scale must be a whole",
+            lambda: couplet.render("low-res", "a", "b", scale=2.0),
+        ),
         (ValueError, "network alone", lambda: couplet.train(faces(3), steps=2)),
         (ValueError, "picture 2: it has no partner", lambda: couplet.train(faces(3), faces(2))),
         (ValueError, "not numbers", lambda: couplet.train(faces(3) * np.nan)),
@@ -134,7 +142,8 @@ def test_training_gives_the_commands_model():
     for given in (
         targets,
         "targets",
-        [Path("targets")],
+        {Path("targets")},
+        dict(enumerate(targets)).values(),
         targets / 255,
         map(Image.fromarray, targets),
     ):
@@ -169,6 +178,11 @@ def test_scores_and_jobs_are_the_commands():
         )
         == results
     )
+    assert [own["model"] for own in couplet.evaluate([model] * 2, truth)] == [
+        "bicubic",
+        "csl",
+        "csl (2)",
+    ]
     made = [load(path) for path in sorted(Path("ours").glob("*.jpg"))]
     assert couplet.score(made, truth, border=2).items() <= results[2].items()
 

@@ -24,7 +24,7 @@ pub(crate) use self::simd::LANES;
 use self::simd::{Lanes, product, vectorised};
 use self::table::TableProgram;
 use super::panels::ROWS;
-use super::{Backend, Expectation, Gradient, Program, Side};
+use super::{Backend, Cell, Expectation, Gradient, Program, Side};
 use crate::Result;
 use crate::picture::{Level, Pairs, Shape, Stack};
 use crate::stage::{Grid, Matrices, Net, Pipeline, Plan, Resample, Windows};
@@ -85,6 +85,11 @@ impl Cpu {
     }
 }
 
+/// Tells `RUST_LOG=cost=debug` what a step's products would take if done plainly.
+fn log_cost(multiply_adds: impl FnOnce() -> usize) {
+    log::debug!(target: "cost", "{} multiply-adds", multiply_adds());
+}
+
 impl Backend for Cpu {
     type Samples = Samples;
     type Program = CpuProgram;
@@ -103,10 +108,12 @@ impl Backend for Cpu {
     }
 
     fn project(&self, samples: &Samples, basis: &Matrices) -> Result<Samples> {
+        log_cost(|| basis.values().len() * samples.count);
         Ok(samples.project(self.0, basis))
     }
 
     fn moments(&self, left: &Samples, right: &Samples) -> Result<Matrices> {
+        log_cost(|| left.patches * left.width * right.width * left.count);
         Ok(moments::moments(self.0, left, right))
     }
 
@@ -115,10 +122,17 @@ impl Backend for Cpu {
         sides: [Side<'_, Samples>; 2],
         wanted: &[[usize; 2]],
     ) -> Result<Expectation> {
+        // Two triangles of scores, and then a triangle or a square for each moment.
+        let (samples, gates) = sides[0];
+        let halves: usize =
+            wanted.iter().map(|[left, right]| if left == right { 1 } else { 2 }).sum();
+        log_cost(|| gates.whitening.values().len() * (2 + halves) * samples.count);
         Ok(expectation::expectation(self.0, sides, wanted))
     }
 
     fn gradient(&self, workspace: &mut Workspace, net: &Net, batch: &Pairs) -> Result<Gradient> {
+        let places = || Cell::of(net).grid(batch.target().shape()).len() * batch.count();
+        log_cost(|| 3 * net.multiply_adds() * places());
         Ok(workspace.gradient(self.0, net, batch))
     }
 
@@ -129,7 +143,7 @@ impl Backend for Cpu {
             Plan::Net(net) => Kind::Net(Box::new(NetProgram::new(self.0, net))),
             Plan::Table(table) => Kind::Table(Box::new(TableProgram::new(table))),
         };
-        Ok(CpuProgram { cpu: *self, kind })
+        Ok(CpuProgram { cpu: *self, kind, pipeline: pipeline.clone() })
     }
 }
 
@@ -137,6 +151,7 @@ impl Backend for Cpu {
 pub struct CpuProgram {
     cpu: Cpu,
     kind: Kind,
+    pipeline: Pipeline,
 }
 
 enum Kind {
@@ -148,6 +163,7 @@ enum Kind {
 
 impl Program for CpuProgram {
     fn run<T: Level>(&self, shapes: [Shape; 2], input: &[T], output: &mut [T]) -> Result<()> {
+        log_cost(|| self.pipeline.multiply_adds(shapes[0]) * (input.len() / shapes[0].len()));
         match &self.kind {
             Kind::Patches(program) => program.run(self.cpu.0, input, output),
             Kind::Net(program) => program.run(self.cpu.0, shapes, input, output),

@@ -8,7 +8,7 @@ use wgpu::{Buffer, BufferUsages, ErrorFilter};
 
 use super::fault::Faults;
 use super::profile::{Cost, Profile};
-use super::{Adapter, Shader};
+use super::{Adapter, Shader, Tiles};
 use crate::{Error, Result, lock};
 
 /// The words of a kernel's uniform.
@@ -30,6 +30,7 @@ pub(super) struct Device {
     pub faults: Arc<Faults>,
     /// The multiply-adds from which dispatches go in a further submission.
     pub long: usize,
+    pub tiles: Tiles,
     pipelines: Mutex<HashMap<Shader, wgpu::ComputePipeline>>,
     /// Why the device can no longer be trusted.
     broken: Arc<OnceLock<String>>,
@@ -59,7 +60,12 @@ pub(super) fn too_large(what: impl std::fmt::Display) -> Error {
 
 impl Device {
     /// Its submissions are `smaller` times shorter than usual.
-    pub fn open(adapter: &Adapter, faults: Arc<Faults>, smaller: usize) -> Result<Self> {
+    pub fn open(
+        adapter: &Adapter,
+        faults: Arc<Faults>,
+        smaller: usize,
+        tiles: Tiles,
+    ) -> Result<Self> {
         // Kernels keep to WebGPU's default limits. Larger buffers only allow larger models.
         let offered = adapter.inner.limits();
         let required_limits = wgpu::Limits {
@@ -92,6 +98,7 @@ impl Device {
             profile: Mutex::default(),
             faults,
             long: (LONG / smaller).max(1),
+            tiles,
             pipelines: Mutex::default(),
             broken,
             tally: (counter, Mutex::new(0)),

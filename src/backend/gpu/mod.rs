@@ -13,6 +13,7 @@ mod shader;
 mod stream;
 mod submit;
 mod table;
+mod tiles;
 mod visible;
 
 use std::sync::Arc;
@@ -29,14 +30,11 @@ pub use self::samples::Samples;
 pub use self::shader::{Finish, Shader};
 use self::stream::Slots;
 use self::table::TableProgram;
+pub use self::tiles::{Footprint, Tiles};
 use super::{Backend, Expectation, Gradient, Program, Side};
 use crate::Result;
 use crate::picture::{Level, Pairs, Shape, Stack};
 use crate::stage::{Grid, Matrices, Net, Pipeline, Plan, Resample, Windows};
-
-/// The device memory that one batch aims for: about 2,000 faces. The slowest integrated GPUs
-/// take some tens of milliseconds over that.
-const BATCH_BYTES: usize = 48 << 20;
 
 /// An open GPU. Clones share it.
 #[derive(Clone)]
@@ -50,16 +48,16 @@ pub struct Gpu {
 impl Gpu {
     /// Opens an adapter. No shader is compiled until it is used.
     pub fn open(adapter: &Adapter) -> Result<Self> {
-        Self::new(adapter, Arc::default(), 1)
+        Self::new(adapter, Arc::default(), 1, Tiles::default())
     }
 
-    fn new(adapter: &Adapter, faults: Arc<Faults>, smaller: usize) -> Result<Self> {
-        let device = Arc::new(Device::open(adapter, faults, smaller)?);
+    fn new(adapter: &Adapter, faults: Arc<Faults>, smaller: usize, tiles: Tiles) -> Result<Self> {
+        let device = Arc::new(Device::open(adapter, faults, smaller, tiles)?);
         Ok(Self { device, slots: Arc::new(Slots::new()), smaller })
     }
 
     fn batch_bytes(&self) -> usize {
-        BATCH_BYTES / self.smaller
+        (self.device.tiles.batch_mebibytes << 20).min(self.device.largest_binding()) / self.smaller
     }
 
     /// Whether it has failed, so that all further work on it will.
@@ -70,7 +68,17 @@ impl Gpu {
     /// Opens the same adapter afresh, for batches and submissions that are `smaller` times smaller.
     pub fn reopen(&self, smaller: usize) -> Result<Self> {
         self.slots.release();
-        Self::new(self.adapter(), self.device.faults.clone(), self.smaller * smaller)
+        Self::new(
+            self.adapter(),
+            self.device.faults.clone(),
+            self.smaller * smaller,
+            self.device.tiles,
+        )
+    }
+
+    /// Opens the same adapter afresh, with other tiles.
+    pub fn with_tiles(&self, tiles: Tiles) -> Result<Self> {
+        Self::new(self.adapter(), Arc::default(), self.smaller, tiles)
     }
 
     /// What was opened.

@@ -2,17 +2,17 @@
 
 use wgpu::Buffer;
 
-use super::Gpu;
 use super::device::{Device, Launch, Params, params};
 use super::profile::Cost;
 use super::shader::{Finish, Shader};
 use super::stream::{Batch, Kernels, Slot};
+use super::{Footprint, Gpu};
 use crate::Result;
 use crate::backend::layers::{self, Cell, Layer, Sizes};
 use crate::picture::{Level, Shape};
 use crate::stage::Net;
 
-/// The pixels of a workgroup of `shared/convolution.wgsl`.
+/// The pixels of a workgroup of `windows.wgsl` and `cells.wgsl`.
 const WORKGROUP: usize = 64;
 
 /// The size of the fields of a batch, as `shared/field.wgsl` lays them out.
@@ -28,11 +28,16 @@ pub(super) struct Extent {
 pub(super) struct Weights {
     pub sizes: Sizes,
     pub buffer: Buffer,
+    footprint: Footprint,
 }
 
 impl Weights {
     pub fn new(device: &Device, layer: &Layer) -> Result<Self> {
-        Ok(Self { sizes: layer.sizes, buffer: device.upload(&layer.values)? })
+        Ok(Self {
+            sizes: layer.sizes,
+            buffer: device.upload(&layer.values)?,
+            footprint: device.tiles.convolution,
+        })
     }
 }
 
@@ -42,7 +47,7 @@ impl Extent {
     }
 
     pub fn plane(self) -> usize {
-        (self.pixels() + 1).next_multiple_of(WORKGROUP)
+        (self.pixels() + 1).next_multiple_of(Footprint::WIDEST)
     }
 
     /// The pixels that one workgroup sums for a gradient: few, so that a small batch fills a GPU.
@@ -74,7 +79,13 @@ impl Extent {
     }
 
     fn launch(self, shader: Shader, buffers: Vec<&Buffer>, cost: Cost) -> Launch<'_> {
-        Launch { shader, buffers, workgroups: [self.plane() / WORKGROUP, 1, 1], cost }
+        let pixels = match shader {
+            Shader::Convolve { footprint, .. } | Shader::Block { footprint, .. } => {
+                footprint.workgroup()
+            }
+            _ => WORKGROUP,
+        };
+        Launch { shader, buffers, workgroups: [self.plane() / pixels, 1, 1], cost }
     }
 
     /// The buffers are the parameters, the input, the output and the field that `finish` reads.
@@ -87,7 +98,7 @@ impl Extent {
         let sizes @ Sizes { taps, inputs, outputs } = weights.sizes;
         let others = if matches!(finish, Finish::Add | Finish::Mask) { outputs } else { 0 };
         self.launch(
-            Shader::Convolve { sizes, finish },
+            Shader::Convolve { sizes, finish, footprint: weights.footprint },
             vec![params, input, &weights.buffer, output, other],
             self.cost(inputs + outputs + others, taps * inputs * outputs),
         )
@@ -219,7 +230,7 @@ impl Kernels<(Extent, usize)> for NetProgram {
         for weights in &self.blocks {
             let cost = extent.cost(2 * channels, 10 * channels * channels);
             launches.push(extent.launch(
-                Shader::Block { channels },
+                Shader::Block { channels, footprint: self.last.footprint.for_block(channels) },
                 vec![params, field, weights, next],
                 cost,
             ));

@@ -28,8 +28,17 @@ pub(super) struct PatchProgram {
     maps: Buffer,
     whitening: Buffer,
     offsets: Buffer,
-    /// The runs, covers and weights of `blend.wgsl`.
-    blend: [Buffer; 3],
+    blend: Cells,
+}
+
+/// What `blend.wgsl` reads.
+struct Cells {
+    /// The levels that a thread owns, and the threads across a picture.
+    levels: usize,
+    threads: usize,
+    owned: Buffer,
+    covers: Buffer,
+    weights: Buffer,
 }
 
 pub(super) struct Plan {
@@ -98,7 +107,7 @@ impl Kernels<Plan> for PatchProgram {
             bytes: 4 * weights + bytes * count,
             multiply_adds: weights * count,
         };
-        let [run_list, covers, weights] = &self.blend;
+        let Cells { levels: each, threads, owned, covers, weights } = &self.blend;
         vec![
             load([params, input, &self.mean, table], levels, level_bytes, [count, quads]),
             Launch {
@@ -117,9 +126,9 @@ impl Kernels<Plan> for PatchProgram {
                 cost: cost(self.stages.encode_multiply_adds(), 4 * (levels + code_rows)),
             },
             Launch {
-                shader: Shader::Blend { runs, dim, level_bytes },
-                buffers: vec![params, output, codes, run_list, covers, weights],
-                workgroups: [runs.div_ceil(32), count.div_ceil(64), 1],
+                shader: Shader::Blend { runs, threads: *threads, levels: *each, dim, level_bytes },
+                buffers: vec![params, output, codes, owned, covers, weights],
+                workgroups: [threads.div_ceil(32), count.div_ceil(64), 1],
                 cost: cost(
                     self.stages.blend.subspace.basis.values().len(),
                     4 * code_rows + ROWS * runs * level_bytes,
@@ -130,9 +139,10 @@ impl Kernels<Plan> for PatchProgram {
 }
 
 /// Lays each cell's panels side by side, so that neighbouring threads read neighbouring weights.
-fn upload_blend(device: &Device, blend: &Blend) -> Result<[Buffer; 3]> {
+fn upload_blend(device: &Device, blend: &Blend) -> Result<Cells> {
+    let levels = device.tiles.levels;
     let code_rows = blend.subspace.basis.shape()[1].next_multiple_of(ROWS);
-    let (mut runs, mut covers, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut owned, mut covers, mut weights) = (Vec::new(), Vec::new(), Vec::new());
     for cell in cover::bands(blend).iter().flatten() {
         let (pitch, depth) = (cell.quads.len(), cell.panels.len() / cell.quads.len());
         if depth > LONGEST_LOOP {
@@ -141,14 +151,24 @@ fn upload_blend(device: &Device, blend: &Blend) -> Result<[Buffer; 3]> {
                 cell.patches.len()
             )));
         }
-        for (index, &place) in cell.quads.iter().enumerate() {
-            runs.push(
-                [place, weights.len() + index, pitch, covers.len()].map(|value| value as u32),
+        let threads = pitch.div_ceil(levels / ROWS);
+        for first in 0..threads {
+            let runs = [first, if first + threads < pitch { first + threads } else { first }];
+            let [places, panels] =
+                [runs.map(|run| cell.quads[run]), runs.map(|run| weights.len() + run)];
+            owned.push(
+                [places, panels, [pitch, covers.len()]].map(|pair| pair.map(|own| own as u32)),
             );
         }
         covers.push(cell.patches.len() as u32);
         covers.extend(cell.patches.iter().map(|patch| (patch * code_rows) as u32));
         weights.extend((0..depth).flat_map(|column| cell.panels().map(move |panel| panel[column])));
     }
-    Ok([device.upload(&runs)?, device.upload(&covers)?, device.upload(&weights)?])
+    Ok(Cells {
+        levels,
+        threads: owned.len(),
+        owned: device.upload(&owned)?,
+        covers: device.upload(&covers)?,
+        weights: device.upload(&weights)?,
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::Footprint;
 use crate::backend::panels::ROWS;
 use crate::backend::{Cell, ERROR_FLOOR, Sizes};
 use crate::stage::{ACTIVITY, GAIN};
@@ -19,7 +20,7 @@ pub enum Shader {
     Load { len: usize, level_bytes: usize },
     Project { window: usize, dim: usize },
     Encode { window: usize, dim: usize, components: usize },
-    Blend { runs: usize, dim: usize, level_bytes: usize },
+    Blend { runs: usize, threads: usize, levels: usize, dim: usize, level_bytes: usize },
     Posterior { dim: usize, components: usize },
     Moments { height: usize, width: usize },
     WeightedMoments { dim: usize, components: usize },
@@ -30,8 +31,8 @@ pub enum Shader {
     Store { start: usize, len: usize, level_bytes: usize },
     Windows { level_bytes: usize },
     Cells { side: usize, colours: usize, level_bytes: usize },
-    Convolve { sizes: Sizes, finish: Finish },
-    Block { channels: usize },
+    Convolve { sizes: Sizes, finish: Finish, footprint: Footprint },
+    Block { channels: usize, footprint: Footprint },
     Shuffle { cell: Cell, level_bytes: usize },
     Loss { cell: Cell },
     WeightGradient { sizes: Sizes },
@@ -98,8 +99,14 @@ impl Shader {
             [&[("HEIGHT", height), ("WIDTH", width), ("COMPONENTS", components)][..], &threads]
                 .concat()
         };
-        let convolution = |Sizes { taps, inputs, outputs }| {
-            vec![("TAPS", taps), ("INPUTS", inputs / 4), ("OUTPUTS", outputs / 4)]
+        let convolution = |Sizes { taps, inputs, outputs }, Footprint { pixels, channels }| {
+            vec![
+                ("TAPS", taps),
+                ("INPUTS", inputs / 4),
+                ("OUTPUTS", outputs / 4),
+                ("PIXELS", pixels),
+                ("QUADS", channels / 4),
+            ]
         };
         let (constants, text) = match self {
             Self::Load { len, level_bytes } => (
@@ -120,8 +127,14 @@ impl Shader {
                 ],
                 wgsl!("shared/tile", "shared/batch", "shared/gather", "encode"),
             ),
-            Self::Blend { runs, dim, level_bytes } => (
-                vec![("RUNS", runs), ("DIM", dim), ("LEVEL_BYTES", level_bytes)],
+            Self::Blend { runs, threads, levels, dim, level_bytes } => (
+                vec![
+                    ("RUNS", runs),
+                    ("THREADS", threads),
+                    ("LEVELS", levels),
+                    ("DIM", dim),
+                    ("LEVEL_BYTES", level_bytes),
+                ],
                 wgsl!("shared/tile", "shared/batch", "shared/write", "blend"),
             ),
             Self::Posterior { dim, components } => (
@@ -174,12 +187,12 @@ impl Shader {
                 vec![("LEVEL_BYTES", level_bytes)],
                 wgsl!("shared/field", "shared/read", "windows"),
             ),
-            Self::Convolve { sizes, finish } => (
-                [convolution(sizes), vec![("FINISH", finish as usize)]].concat(),
+            Self::Convolve { sizes, finish, footprint } => (
+                [convolution(sizes, footprint), vec![("FINISH", finish as usize)]].concat(),
                 wgsl!("shared/tile", "shared/field", "shared/convolution", "convolve"),
             ),
-            Self::Block { channels } => (
-                convolution(Sizes { taps: 9, inputs: channels, outputs: channels }),
+            Self::Block { channels, footprint } => (
+                convolution(Sizes { taps: 9, inputs: channels, outputs: channels }, footprint),
                 wgsl!("shared/tile", "shared/field", "shared/convolution", "block"),
             ),
             Self::Shuffle { cell, level_bytes } => (

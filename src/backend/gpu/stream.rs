@@ -12,6 +12,10 @@ use crate::{Result, lock};
 
 const IN_FLIGHT: usize = 3;
 
+/// The bytes of a read-back that repay the start of a thread, and those that one takes at a time.
+const WORTH_A_THREAD: usize = 4 << 20;
+const COPIED: usize = 1 << 20;
+
 /// One trip to the device and back.
 pub(super) struct Batch<'a, Plan> {
     pub params: Params,
@@ -166,17 +170,49 @@ impl<'a> Flight<'a> {
     }
 
     fn land(self, device: &Device) -> Result<()> {
-        let Self { mut lease, slot, download, upload, output, pieces: (len, pitch) } = self;
+        let Self { mut lease, slot, download, upload, output, pieces } = self;
         device.guarded(|| {
-            device.receive(&download, &slot.download, |bytes| {
-                output
-                    .chunks_exact_mut(len)
-                    .zip(bytes.chunks_exact(pitch))
-                    .for_each(|(to, from)| to.copy_from_slice(&from[..len]));
-            })?;
+            device.receive(&download, &slot.download, |bytes| copy(bytes, pieces, output))?;
             device.mapped(&upload)
         })?;
         lease.slot = Some(slot);
         Ok(())
+    }
+}
+
+/// Copies a read-back's pieces out. One core copies more slowly than a fast card delivers, so a large
+/// one is shared. The threads are not the pool's: a thread that waited for those would take up other
+/// batches while it holds a slot.
+fn copy(from: &[u8], (len, pitch): (usize, usize), to: &mut [u8]) {
+    let threads = (to.len() / WORTH_A_THREAD).clamp(1, rayon::current_num_threads().min(4));
+    // Without gaps, any cut will do.
+    let (len, pitch) = if len == pitch { (COPIED, COPIED) } else { (len, pitch) };
+    let pieces = Mutex::new(to.chunks_mut(len).zip(from.chunks(pitch)));
+    let work = || {
+        while let Some((to, from)) = { lock(&pieces).next() } {
+            to.copy_from_slice(&from[..to.len()]);
+        }
+    };
+    std::thread::scope(|scope| {
+        // If no thread can be had, this one does it all.
+        (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
+        work();
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_shared_copy_leaves_out_the_gaps() {
+        let from: Vec<u8> = (0..12_000_000).map(|index| (index % 251) as u8).collect();
+        for (len, pitch) in [(997, 1000), (from.len(), from.len())] {
+            let expected: Vec<u8> =
+                from.chunks(pitch).flat_map(|piece| &piece[..len]).copied().collect();
+            let mut to = vec![0; expected.len()];
+            crate::Engine::with_threads(crate::Device::Cpu, 3)
+                .unwrap()
+                .install(|| super::copy(&from, (len, pitch), &mut to));
+            assert!(to == expected);
+        }
     }
 }

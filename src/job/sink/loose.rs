@@ -47,6 +47,11 @@ impl Sink for Loose<'_> {
         Ok(needed.then_some(recipe))
     }
 
+    fn retire(&self, entry: &Entry) -> Result<()> {
+        let recipe = Recipe { job: self.job, address: entry.address.unwrap_or(0), input: 0 };
+        self.outputs.remove_outdated(&self.name(entry), recipe)
+    }
+
     fn format(&self, _: &Entry, _: Option<Format>) -> Option<Format> {
         Some(self.format)
     }

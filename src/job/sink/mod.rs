@@ -27,6 +27,11 @@ pub(super) trait Sink: Sync {
     /// gives the state of its input, if the sink needs that.
     fn admit(&self, entry: &mut Entry, input: Hasher) -> Result<Option<Recipe>>;
 
+    /// Removes the output of an entry that is no more, if this job made it.
+    fn retire(&self, _entry: &Entry) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether it takes bare levels in place of picture files.
     fn is_bare(&self) -> bool {
         false

@@ -21,9 +21,6 @@ use crate::stage::{Blend, Mixture, Stage, Subspace};
 /// The width of the blending weights, as a share of the patch's side.
 const SIGMA: f32 = 0.35;
 
-/// With fewer pairs than this, an enlarging model gains little or loses.
-const FEW_PAIRS: usize = 200;
-
 impl Csl {
     pub(super) fn cost(&self, pairs: &Pairs) -> Result<f64> {
         Ok(self.resolve(pairs)?.cost(pairs.count()))
@@ -43,12 +40,6 @@ impl Csl {
 fn fit<B: Backend>(backend: &B, pairs: &Pairs, settings: &Resolved) -> Result<Fitted> {
     let Resolved { grids, dim, components, subspaces, transform, seed } = *settings;
     let (patches, mut random) = (grids[0].patches(), fastrand::Rng::with_seed(seed));
-
-    if pairs.count() < FEW_PAIRS && grids[0].picture.size() != grids[1].picture.size() {
-        log::warn!(
-            "with under {FEW_PAIRS} pairs, the model may do worse than bicubic; score it with `couplet eval` on other pictures"
-        );
-    }
 
     let [mean_x, mean_y] = [pairs.source(), pairs.target()].map(mean);
     let x = backend.windows(pairs.source(), &mean_x, &grids[0])?;
