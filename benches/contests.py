@@ -244,7 +244,7 @@ class Table:
         if name == "csl":
             script = "import couplet; couplet.train('faces', device='cpu', threads=1).save('out/a')"
             ours["library"] = lambda threads, out: [library(), "train", "faces", out, str(threads)]
-            ours["Python"] = lambda *_: [sys.executable, "-c", script, "couplet"]
+            ours["Python"] = lambda *_: [sys.executable, "-c", script]
         self.report(work, ours, ("numpy", theirs, differ), multiply_adds)
 
     def network_training(self, channels: int, blocks: int, steps: int) -> None:

@@ -60,6 +60,4 @@ def start_up(table: Table) -> None:
             "import time, numpy; start = time.perf_counter(); import couplet;"
             f"couplet.load('{name}').device; print(time.perf_counter() - start)"
         )
-        row(
-            f"`{name}`", duration(race([[[sys.executable, "-c", script, "couplet"]]], 5)[0].seconds)
-        )
+        row(f"`{name}`", duration(race([[[sys.executable, "-c", script]]], 5)[0].seconds))

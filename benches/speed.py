@@ -19,6 +19,9 @@ from material import ODD_NETWORK, pictures
 
 RUNTIMES = ["onnx", "torch"]
 
+# For the others, the system's first touch of an output counts for much, so they get three calls.
+SLOW = ("baker", "liu", "face", "photo", "csl, poster-edge", ODD_NETWORK)
+
 # Each model that NumPy trains too: the size that it takes, and the pictures in a batch.
 LEARNED = {
     "csl": ("24x30", 10_000),
@@ -57,7 +60,8 @@ def in_memory(table: Table) -> dict[str, float]:
             f"`{name}`, {count:,} of {size.replace('x', '×')}",
             ALIKE if name == "bicubic" else SAME,
         )
-        costs = table.in_memory(work, name, partial(pictures, count, size), peers, limit)
+        calls = 1 if name in SLOW else 3
+        costs = table.in_memory(work, name, partial(pictures, count, size), peers, limit, calls)
         if costs and size == "24x30":
             rates[name] = count / costs[1].seconds
     if costs := table.in_memory(
@@ -66,11 +70,11 @@ def in_memory(table: Table) -> dict[str, float]:
         rates["SPAN"] = 256 / costs[0].seconds
     for name, peers in [("csl", ["numpy"]), ("face", RUNTIMES)]:
         colour = partial(pictures, 10_000 if name == "csl" else 2000, colour=True)
-        table.in_memory(f"`{name}`, {colour.args[0]:,} in colour", name, colour, peers, ALIKE)
+        table.in_memory(f"`{name}`, {colour.args[0]:,} in colour", name, colour, peers, ALIKE, 3)
         table.in_memory(f"`{name}`, one face", name, partial(pictures, 1), peers, calls=1000)
     large = partial(pictures, 1, "4000x3000", colour=True)
     table.in_memory(
-        "`bicubic`, 12 megapixels in colour", "bicubic", large, ["opencv", "pillow"], ALIKE
+        "`bicubic`, 12 megapixels in colour", "bicubic", large, ["opencv", "pillow"], ALIKE, 3
     )
     return rates
 

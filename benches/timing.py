@@ -42,8 +42,8 @@ def environment(command: Command) -> dict[str, str]:
     own = {key: value for key, value in os.environ.items() if "OPENBLAS" not in key}
     own |= {f"{name}_NUM_THREADS": "1" for name in ("OPENBLAS", "MKL", "OMP")}
     own |= {"OPENCV_FOR_THREADS_NUM": "1"}
-    if Path(command[0]).name.startswith("python") and "couplet" not in command:
-        # Otherwise glibc gives NumPy's large arrays back to the system after each batch.
+    if command[0] != COUPLET:
+        # Otherwise glibc gives large arrays back to the system after each batch or call.
         own |= {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_MAX_": "0"}
     return own
 

@@ -27,7 +27,7 @@ impl Panels {
         row: impl Fn(usize, usize) -> (f32, &'a [f32]) + Sync,
     ) -> Self {
         let (groups, pitch) = (rows.div_ceil(ROWS), depth + 1);
-        let mut columns = vec![[0.0; ROWS]; count * groups * pitch];
+        let mut columns = crate::scratch::zeros::<Column>(count * groups * pitch);
         columns.par_chunks_mut(groups * pitch).enumerate().for_each(|(map, panels)| {
             for index in 0..rows {
                 let (bias, weights) = row(map, index);

@@ -101,13 +101,19 @@ fn add<T: Level, const MAPPED: usize, const ALL: usize>(
     unseen: &[f32],
     row: &mut [T],
 ) {
-    let pixels = mapped.as_chunks::<MAPPED>().0.iter().zip(unseen.as_chunks::<ALL>().0);
-    for (pixel, (mapped, unseen)) in row.as_chunks_mut::<ALL>().0.iter_mut().zip(pixels) {
-        for channel in 0..ALL {
-            let is_alpha = ALL.is_multiple_of(2) && channel == ALL - 1;
-            pixel[channel] = T::nearest(
-                unseen[channel] + if is_alpha { 0.0 } else { mapped[channel % MAPPED].value() },
-            );
+    // Spreading the model's channels first leaves a flat loop, which vectorises far better.
+    const PIXELS: usize = 32;
+    let mut spread = [[0.0; ALL]; PIXELS];
+    let parts = mapped.as_chunks::<MAPPED>().0.chunks(PIXELS).zip(unseen.chunks(PIXELS * ALL));
+    for (row, (mapped, unseen)) in row.chunks_mut(PIXELS * ALL).zip(parts) {
+        for (spread, mapped) in spread.iter_mut().zip(mapped) {
+            for channel in 0..ALL {
+                let is_alpha = ALL.is_multiple_of(2) && channel == ALL - 1;
+                spread[channel] = if is_alpha { 0.0 } else { mapped[channel % MAPPED].value() };
+            }
+        }
+        for ((level, unseen), mapped) in row.iter_mut().zip(unseen).zip(spread.as_flattened()) {
+            *level = T::nearest(unseen + mapped);
         }
     }
 }

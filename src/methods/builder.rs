@@ -1,6 +1,6 @@
 //! Writes linear algebra on pictures as the steps of a table.
 
-use nalgebra::{DMatrix, DMatrixView, DMatrixViewMut};
+use nalgebra::{DMatrixView, DMatrixViewMut};
 use rayon::prelude::*;
 
 use super::dense::{Matrix, from_transposed};
@@ -52,16 +52,26 @@ impl Separable {
 
     /// Adds the map of `[height, levels in a row, pictures]` to values that are laid out alike.
     pub fn add_to(&self, from: &Matrices, to: &mut [f32]) {
+        self.add_down(&self.across(from), to);
+    }
+
+    /// The first half of [`Self::add_to`].
+    pub fn across(&self, from: &Matrices) -> Matrices {
         let ([height, len, count], width) = (from.shape(), self.across.nrows());
-        let [across, down]: [DMatrix<f32>; 2] =
-            [&self.across, &self.down].map(|own| own.transpose().cast());
+        let (across, mut halfway) =
+            (self.across.transpose().cast::<f32>(), Matrices::zeros([height, width, count]));
         // nalgebra's matrices lie by columns, so each of these is the transpose of what it holds.
-        let mut halfway = vec![0.0; height * width * count];
-        halfway.par_chunks_mut(width * count).enumerate().for_each(|(y, row)| {
+        halfway.values_mut().par_chunks_mut(width * count).enumerate().for_each(|(y, row)| {
             let from = DMatrixView::from_slice(from.matrix(y), count, len);
             DMatrixViewMut::from_slice(row, count, width).gemm(1.0, &from, &across, 0.0);
         });
-        let halfway = DMatrixView::from_slice(&halfway, width * count, height);
+        halfway
+    }
+
+    /// Its second half.
+    pub fn add_down(&self, halfway: &Matrices, to: &mut [f32]) {
+        let ([height, width, count], down) = (halfway.shape(), self.down.transpose().cast::<f32>());
+        let halfway = DMatrixView::from_slice(halfway.values(), width * count, height);
         DMatrixViewMut::from_slice(to, width * count, down.ncols()).gemm(1.0, &halfway, &down, 1.0);
     }
 }

@@ -49,15 +49,16 @@ pub fn narrow(from: &[f64], to: &mut [f32]) {
 
 /// The `count` largest eigenvalues of a symmetric matrix, falling, and their eigenvectors as columns.
 pub fn leading_eigenpairs(symmetric: Matrix, count: usize) -> Result<(Vec<f64>, Matrix)> {
-    let sweeps = 1000 * symmetric.nrows();
-    let eigen = symmetric
-        .try_symmetric_eigen(f64::EPSILON, sweeps)
-        .ok_or_else(|| broke_down("an eigendecomposition"))?;
-    let mut order: Vec<usize> = (0..eigen.eigenvalues.len()).collect();
-    order.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
-    order.truncate(count);
-    let values = order.iter().map(|&index| eigen.eigenvalues[index]).collect();
-    Ok((values, eigen.eigenvectors.select_columns(&order)))
+    let side = symmetric.nrows();
+    let eigen = faer::MatRef::from_column_major_slice(symmetric.as_slice(), side, side)
+        .self_adjoint_eigen(faer::Side::Lower)
+        .map_err(|_| broke_down("an eigendecomposition"))?;
+    // They come rising.
+    let values = (0..side).rev().take(count).map(|index| eigen.S()[index]).collect();
+    Ok((
+        values,
+        Matrix::from_fn(side, count.min(side), |row, index| eigen.U()[(row, side - 1 - index)]),
+    ))
 }
 
 /// Gram-Schmidt on the columns, in order. A column becomes zero if what is left of it is no more

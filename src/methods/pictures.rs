@@ -48,10 +48,16 @@ pub(super) fn by_level(pictures: &Stack, mean: &Matrices) -> Matrices {
     let mut levels = Matrices::zeros([shape.height, shape.row_len(), count]);
     let rows = levels.values_mut().par_chunks_mut(shape.row_len() * count).enumerate();
     rows.for_each(|(y, row)| {
-        for (index, picture) in pictures.pictures().enumerate() {
-            let levels = picture[y * shape.row_len()..].iter().zip(mean.matrix(y));
-            for (value, (level, mean)) in row[index..].iter_mut().step_by(count).zip(levels) {
-                *value = level.value() / u8::WHITE - mean;
+        // One row of all pictures stays in cache, and the results are written in order.
+        let len = shape.row_len();
+        let lines = pictures
+            .pictures()
+            .map(|picture| &picture[y * len..][..len])
+            .collect::<Vec<_>>()
+            .concat();
+        for (x, (values, mean)) in row.chunks_exact_mut(count).zip(mean.matrix(y)).enumerate() {
+            for (value, line) in values.iter_mut().zip(lines.chunks_exact(len)) {
+                *value = line[x].value() * (1.0 / u8::WHITE) - mean;
             }
         }
     });

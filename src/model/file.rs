@@ -123,6 +123,7 @@ pub(super) fn read(path: &Path) -> Result<Model> {
     (&mut file).take(8).read_to_end(&mut bytes)?;
     check_start(&bytes)?;
     bytes.reserve(len as usize);
+    bytes = crate::scratch::in_huge_pages(bytes);
     file.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
     decode(&path.to_string_lossy(), &bytes)
 }
@@ -171,8 +172,10 @@ pub(super) fn decode(name: &str, bytes: &[u8]) -> Result<Model> {
             .filter(|shape| info.dtype == Dtype::F32 && !shape.contains(&0));
         let shape = shape
             .ok_or_else(|| damaged(&format_args!("\"{name}\" is not a batch of f32 matrices")))?;
-        let values = bytemuck::pod_collect_to_vec(&data[info.data_offsets.0..info.data_offsets.1]);
-        tensors.insert(name, Arc::new(Matrices::new(shape, values)));
+        let mut tensor = Matrices::zeros(shape);
+        bytemuck::cast_slice_mut(tensor.values_mut())
+            .copy_from_slice(&data[info.data_offsets.0..info.data_offsets.1]);
+        tensors.insert(name, Arc::new(tensor));
     }
     if checksum(&json.replacen(&header.checksum, "", 1), &tensors) != header.checksum {
         return Err(damaged(&"its checksum does not match, so it was edited or corrupted"));

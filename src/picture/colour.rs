@@ -20,6 +20,10 @@ pub(crate) fn luma<T: Level>(pixel: &[T]) -> T {
 pub(crate) fn to_colours<T: Level>(shape: Shape, levels: &[T], colours: usize) -> Vec<T> {
     let pixels = levels.chunks_exact(shape.channels);
     match (colours, shape.has_colour()) {
+        // With a known step this vectorises.
+        (1, _) if shape.channels == 3 => {
+            levels.as_chunks::<3>().0.iter().map(|pixel| luma(pixel)).collect()
+        }
         (1, _) => pixels.map(luma).collect(),
         (_, true) => pixels.flat_map(|pixel| [pixel[0], pixel[1], pixel[2]]).collect(),
         (_, false) => pixels.flat_map(|pixel| [pixel[0]; 3]).collect(),

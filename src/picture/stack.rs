@@ -124,7 +124,7 @@ impl<T: Level> Stack<T> {
         let levels = bytemuck::try_zeroed_vec(shape.len().saturating_mul(count)).map_err(|()| {
             crate::Error::input(format!("{count} pictures of {shape} do not fit in memory"))
         })?;
-        Ok(Self { shape, levels })
+        Ok(Self { shape, levels: crate::scratch::in_huge_pages(levels) })
     }
 
     /// The shape of each picture.

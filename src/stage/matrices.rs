@@ -21,7 +21,11 @@ impl Matrices {
 
     /// `[count, rows, columns]` zeros.
     pub fn zeros(shape: [usize; 3]) -> Self {
-        Self::new(shape, vec![0.0; shape.iter().product()])
+        Self::new(shape, crate::scratch::zeros(shape.iter().product()))
+    }
+
+    pub(crate) fn reshaped(self, shape: [usize; 3]) -> Self {
+        Self::new(shape, self.values)
     }
 
     /// `[count, rows, columns]`.

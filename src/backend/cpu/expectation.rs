@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::gates::{PackedGates, softmax};
 use super::moments::{Sums, chunks, mirror};
 use super::samples::{Samples, Slab};
-use super::simd::{Lanes, Tile, vectorised};
+use super::simd::{LANES, Lanes, Tile, vectorised};
 use crate::backend::panels::ROWS;
 use crate::backend::{Expectation, Side};
 use crate::stage::Matrices;
@@ -118,9 +118,9 @@ impl Step<'_> {
         for (index, scores) in roots.chunks_exact_mut(self.components).enumerate() {
             let filled = self.sides[0].0.filled(blocks.start + index);
             for (gates, codes) in self.gates.iter().zip(codes) {
-                gates.add_scores(simd, patch, codes.block(index), scores);
+                gates.add_scores::<S, LANES>(simd, patch, codes.block(index), scores);
             }
-            likelihood += softmax(scores).log_sum(simd, filled);
+            likelihood += softmax::<S, LANES>(simd, scores).log_sum(simd, filled);
             for posteriors in scores {
                 for (lane, posterior) in posteriors.iter_mut().enumerate() {
                     *posterior = if lane < filled { posterior.sqrt() } else { 0.0 };
@@ -181,7 +181,7 @@ impl Weighted {
         }
         let mut mass = Lanes::ZERO;
         for root in roots {
-            mass.add_product(simd, root, root);
+            mass.add_product::<S, LANES>(simd, root, root);
         }
         self.first_moments.push(mass.sum(simd));
     }

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::simd::{LANES, Lanes, product};
+use super::simd::{Lanes, product_in};
 use crate::backend::panels::{Column, Panels, ROWS};
 use crate::picture::ROUNDER;
 use crate::stage::{Gates, Tensor};
@@ -36,7 +36,7 @@ impl PackedGates {
 
     /// Adds each component's score of `codes` to its row of `scores`.
     #[inline(always)]
-    pub fn add_scores<S: Simd>(
+    pub fn add_scores<S: Simd, const USED: usize>(
         &self,
         simd: S,
         patch: usize,
@@ -49,14 +49,14 @@ impl PackedGates {
         for (map, score) in (first..).zip(scores) {
             let mut distance = Lanes::ZERO;
             for &len in &self.lens {
-                product(simd, &panels[..len], codes.iter(), &mut white);
+                product_in::<S, USED>(simd, &panels[..len], codes.iter(), &mut white);
                 panels = &panels[len..];
                 for row in &white {
-                    distance.add_product(simd, row, row);
+                    distance.add_product::<S, USED>(simd, row, row);
                 }
             }
             let offset = self.offsets.values()[map];
-            for (score, distance) in score.iter_mut().zip(distance.iter()) {
+            for (score, distance) in score[..USED].iter_mut().zip(distance.iter()) {
                 *score += offset - 0.5 * distance;
             }
         }
@@ -86,45 +86,61 @@ impl Evidence {
     }
 }
 
-/// Turns scores into posteriors.
+/// Turns scores into posteriors, in the first `USED` lanes.
 #[inline(always)]
-pub(super) fn softmax(scores: &mut [Lanes]) -> Evidence {
-    let mut best = scores[0];
-    for scores in &scores[1..] {
-        for (best, &score) in best.iter_mut().zip(scores.iter()) {
-            *best = if score > *best { score } else { *best };
+pub(super) fn softmax<S: Simd, const USED: usize>(simd: S, scores: &mut [Lanes]) -> Evidence {
+    let mut evidence = Evidence { best: scores[0], total: Lanes::ZERO };
+    for index in 0..USED / S::F32_LANES {
+        let (best, mut total) = (
+            highest(simd, evidence.best.vectors::<S>()[index], scores, index),
+            simd.splat_f32s(0.0),
+        );
+        for scores in scores.iter_mut() {
+            let score = &mut scores.vectors_mut::<S>()[index];
+            *score = exp(simd, simd.sub_f32s(*score, best));
+            total = simd.add_f32s(total, *score);
         }
-    }
-    let mut total = Lanes::ZERO;
-    for scores in scores.iter_mut() {
-        for lane in 0..LANES {
-            scores[lane] = exp(scores[lane] - best[lane]);
-            total[lane] += scores[lane];
+        let scale = simd.div_f32s(simd.splat_f32s(1.0), total);
+        for scores in scores.iter_mut() {
+            let score = &mut scores.vectors_mut::<S>()[index];
+            *score = simd.mul_f32s(*score, scale);
         }
+        (evidence.best.vectors_mut::<S>()[index], evidence.total.vectors_mut::<S>()[index]) =
+            (best, total);
     }
-    let mut scale = total;
-    for scale in scale.iter_mut() {
-        *scale = scale.recip();
-    }
-    for scores in scores {
-        for (score, scale) in scores.iter_mut().zip(scale.iter()) {
-            *score *= scale;
-        }
-    }
-    Evidence { best, total }
+    evidence
 }
 
-/// `e^x` for `x <= 0`, within 4e-6 of its value, in operations that vectorise.
+/// The highest of `best` and one vector of each row.
 #[inline(always)]
-fn exp(x: f32) -> f32 {
-    let counts = x > NEGLIGIBLE;
-    let x = if counts { x } else { NEGLIGIBLE };
-    let rounded = x * std::f32::consts::LOG2_E + ROUNDER;
-    let r = x - (rounded - ROUNDER) * std::f32::consts::LN_2;
-    let series =
-        1.0 + r * (1.0 + r * (1.0 / 2.0 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0)))));
-    let value = f32::from_bits(series.to_bits().wrapping_add(rounded.to_bits() << 23));
-    if counts { value } else { 0.0 }
+pub(super) fn highest<S: Simd>(
+    simd: S,
+    mut best: S::f32s,
+    rows: &[Lanes],
+    index: usize,
+) -> S::f32s {
+    for row in rows {
+        best = simd.max_f32s(best, row.vectors::<S>()[index]);
+    }
+    best
+}
+
+/// `e^x` for `x <= 0`, within 4e-6 of its value.
+#[inline(always)]
+pub(super) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    use std::f32::consts::{LN_2, LOG2_E};
+    let rounder = simd.splat_f32s(ROUNDER);
+    // What a negligible x makes of these steps is dropped at the end.
+    let counts = simd.greater_than_f32s(x, simd.splat_f32s(NEGLIGIBLE));
+    let rounded = simd.mul_add_e_f32s(x, simd.splat_f32s(LOG2_E), rounder);
+    let r = simd.mul_add_e_f32s(simd.sub_f32s(rounded, rounder), simd.splat_f32s(-LN_2), x);
+    let mut series = simd.splat_f32s(1.0 / 120.0);
+    for term in [1.0 / 24.0, 1.0 / 6.0, 1.0 / 2.0, 1.0, 1.0] {
+        series = simd.mul_add_e_f32s(series, r, simd.splat_f32s(term));
+    }
+    let power = simd.wrapping_dyn_shl_u32s(simd.transmute_u32s_f32s(rounded), simd.splat_u32s(23));
+    let value = simd.transmute_f32s_u32s(simd.add_u32s(simd.transmute_u32s_f32s(series), power));
+    simd.select_f32s(counts, value, simd.splat_f32s(0.0))
 }
 
 #[cfg(test)]
@@ -133,6 +149,7 @@ mod tests {
 
     #[test]
     fn exp_is_close_and_ends_in_zero() {
+        let exp = |x| exp(pulp::Scalar::new(), x);
         for step in 0..20_000 {
             let x = step as f32 * -0.001;
             assert!((exp(x) / x.exp() - 1.0).abs() < 4e-6, "at {x}");

@@ -7,6 +7,7 @@ mod net;
 mod patches;
 mod resample;
 mod samples;
+mod search;
 mod simd;
 mod table;
 mod transpose;

@@ -6,7 +6,7 @@ use pulp::{Arch, Simd};
 use rayon::prelude::*;
 
 use super::gates::{PackedGates, softmax};
-use super::simd::{LANES, Lanes, Tile, product, vectorised};
+use super::simd::{FEW, LANES, Lanes, Tile, product_in, vectorised};
 use super::transpose::{Row, Square, centre};
 use crate::backend::cover::{self, BAND, Cell};
 use crate::backend::panels::{Panels, ROWS};
@@ -75,11 +75,26 @@ impl PatchProgram {
                 let spare = crate::lock(&self.spare).pop();
                 let mut tables = spare.unwrap_or_else(|| self.tables());
                 vectorised!(arch, |_simd| self.load(input, square, &mut tables));
-                vectorised!(arch, |simd| self.encode(simd, &mut tables));
-                vectorised!(arch, |simd| self.blend(simd, &mut tables, square, output));
+                if output.len() > FEW * self.output_len {
+                    self.finish::<T, LANES>(arch, &mut tables, square, output);
+                } else {
+                    self.finish::<T, FEW>(arch, &mut tables, square, output);
+                }
                 crate::lock(&self.spare).push(tables);
             },
         );
+    }
+
+    /// For pictures in the first `USED` lanes.
+    fn finish<T: Level, const USED: usize>(
+        &self,
+        arch: Arch,
+        tables: &mut Tables,
+        square: &mut Square<T>,
+        output: &mut [T],
+    ) {
+        vectorised!(arch, |simd| self.encode::<_, USED>(simd, tables));
+        vectorised!(arch, |simd| self.blend::<_, T, USED>(simd, tables, square, output));
     }
 
     fn tables(&self) -> Tables {
@@ -105,30 +120,35 @@ impl PatchProgram {
 
     /// Projects each patch, and mixes the components' maps of its code.
     #[inline(always)]
-    fn encode<S: Simd>(&self, simd: S, tables: &mut Tables) {
+    fn encode<S: Simd, const USED: usize>(&self, simd: S, tables: &mut Tables) {
         let Tables { picture, code, posteriors, mapped, .. } = tables;
         let mut tile = [Lanes::ZERO; ROWS];
         for (patch, mapped) in mapped.chunks_exact_mut(self.groups).enumerate() {
             let picture = &picture[self.origins[patch]..];
             for (panel, tile) in self.project.of(patch).zip(code.iter_mut()) {
-                product(simd, panel, self.offsets.iter().map(|&offset| &picture[offset]), tile);
+                product_in::<S, USED>(
+                    simd,
+                    panel,
+                    self.offsets.iter().map(|&offset| &picture[offset]),
+                    tile,
+                );
             }
             let code = code.as_flattened();
             if self.components == 1 {
                 for (panel, tile) in self.maps.of(patch).zip(mapped) {
-                    product(simd, panel, code.iter(), tile);
+                    product_in::<S, USED>(simd, panel, code.iter(), tile);
                 }
                 continue;
             }
             posteriors.fill(Lanes::ZERO);
-            self.gates.add_scores(simd, patch, code, posteriors);
-            softmax(posteriors);
-            mapped.fill([Lanes::ZERO; ROWS]);
+            self.gates.add_scores::<S, USED>(simd, patch, code, posteriors);
+            softmax::<S, USED>(simd, posteriors);
+            mapped.as_flattened_mut().iter_mut().for_each(|row| row[..USED].fill(0.0));
             for (map, posterior) in (patch * self.components..).zip(posteriors.iter()) {
                 for (panel, sums) in self.maps.of(map).zip(mapped.iter_mut()) {
-                    product(simd, panel, code.iter(), &mut tile);
+                    product_in::<S, USED>(simd, panel, code.iter(), &mut tile);
                     for (sum, row) in sums.iter_mut().zip(&tile) {
-                        sum.add_product(simd, row, posterior);
+                        sum.add_product::<S, USED>(simd, row, posterior);
                     }
                 }
             }
@@ -136,7 +156,7 @@ impl PatchProgram {
     }
 
     #[inline(always)]
-    fn blend<S: Simd, T: Level>(
+    fn blend<S: Simd, T: Level, const USED: usize>(
         &self,
         simd: S,
         tables: &mut Tables,
@@ -148,13 +168,20 @@ impl PatchProgram {
         for (first, band) in (0..).step_by(BAND).zip(&self.bands) {
             for (cell, rows) in band {
                 for (panel, quad) in cell.panels().zip(&cell.quads) {
-                    product(simd, panel, rows.iter().map(|&row| &codes[row]), &mut tile);
+                    product_in::<S, USED>(
+                        simd,
+                        panel,
+                        rows.iter().map(|&row| &codes[row]),
+                        &mut tile,
+                    );
                     for (levels, values) in
                         levels[quad * ROWS - first..][..ROWS].iter_mut().zip(&tile)
                     {
-                        for (level, value) in levels.iter_mut().zip(values.iter()) {
+                        let mut own = [T::zeroed(); USED];
+                        for (level, value) in own.iter_mut().zip(values.iter()) {
                             *level = T::nearest(value * T::WHITE);
                         }
+                        levels[..USED].copy_from_slice(&own);
                     }
                 }
             }

@@ -14,6 +14,9 @@ use crate::backend::panels::{Column, ROWS};
 /// The samples in a block.
 pub(crate) const LANES: usize = 64;
 
+/// The lanes of a block with few samples: one of the widest vectors. A lane's arithmetic is the same.
+pub(super) const FEW: usize = 16;
+
 /// One value of each sample of a block.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -32,10 +35,10 @@ impl Lanes {
         S::as_mut_simd_f32s(&mut self.0).0
     }
 
-    /// `self += a * b`.
+    /// `self += a * b`, in the first `USED` lanes.
     #[inline(always)]
-    pub fn add_product<S: Simd>(&mut self, simd: S, a: &Self, b: &Self) {
-        for (index, sum) in self.vectors_mut::<S>().iter_mut().enumerate() {
+    pub fn add_product<S: Simd, const USED: usize>(&mut self, simd: S, a: &Self, b: &Self) {
+        for (index, sum) in self.vectors_mut::<S>()[..USED / S::F32_LANES].iter_mut().enumerate() {
             *sum = simd.mul_add_e_f32s(a.vectors::<S>()[index], b.vectors::<S>()[index], *sum);
         }
     }
@@ -131,7 +134,18 @@ pub(super) fn product<'a, S: Simd>(
     rows: impl Iterator<Item = &'a Lanes> + Clone,
     tile: &mut Tile,
 ) {
-    affine(simd, panel[0], &panel[1..], rows, tile);
+    product_in::<S, LANES>(simd, panel, rows, tile);
+}
+
+/// The same in the first `USED` lanes alone: [`LANES`] or [`FEW`].
+#[inline(always)]
+pub(super) fn product_in<'a, S: Simd, const USED: usize>(
+    simd: S,
+    panel: &[Column],
+    rows: impl Iterator<Item = &'a Lanes> + Clone,
+    tile: &mut Tile,
+) {
+    gathered::<S, USED>(simd, panel[0], streamed(&panel[1..]), rows, tile);
 }
 
 /// `tile = bias + columns * rows`. It ends with the shorter of the two.
@@ -143,11 +157,7 @@ pub(super) fn affine<'a, S: Simd>(
     rows: impl Iterator<Item = &'a Lanes> + Clone,
     tile: &mut Tile,
 ) {
-    if S::REGISTER_COUNT >= 32 {
-        affine_by::<S, 4>(simd, bias, columns, rows, tile);
-    } else {
-        affine_by::<S, 2>(simd, bias, columns, rows, tile);
-    }
+    gathered::<S, LANES>(simd, bias, streamed(columns), rows, tile);
 }
 
 /// Panels lie in the order in which they are used, and a large model's come from main memory. So
@@ -155,32 +165,62 @@ pub(super) fn affine<'a, S: Simd>(
 const AHEAD: usize = 256;
 
 #[inline(always)]
-fn prefetch(_column: *const Column) {
+fn streamed(columns: &[Column]) -> impl Iterator<Item = [&f32; ROWS]> + Clone {
+    columns.iter().map(|column| prefetched(column, AHEAD).each_ref())
+}
+
+/// Asks the cache for what lies so many items further on.
+#[inline(always)]
+pub(super) fn prefetched<T>(item: &T, _ahead: usize) -> &T {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is a part of x86-64, and a prefetch is only a hint: any address will do.
     #[allow(unsafe_code)]
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_column.cast());
+        let address = std::ptr::from_ref(item).wrapping_add(_ahead);
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    item
+}
+
+/// [`affine`], for weights that lie anywhere.
+#[inline(always)]
+pub(super) fn gathered<'a, 'b, S: Simd, const USED: usize>(
+    simd: S,
+    bias: Column,
+    columns: impl Iterator<Item = [&'b f32; ROWS]> + Clone,
+    rows: impl Iterator<Item = &'a Lanes> + Clone,
+    tile: &mut Tile,
+) {
+    let vectors = USED / S::F32_LANES;
+    match vectors.min(if S::REGISTER_COUNT >= 32 { 4 } else { 2 }) {
+        4 => gathered_by::<S, 4>(simd, vectors, bias, columns, rows, tile),
+        2 => gathered_by::<S, 2>(simd, vectors, bias, columns, rows, tile),
+        _ => gathered_by::<S, 1>(simd, vectors, bias, columns, rows, tile),
     }
 }
 
 /// Keeps `ROWS` by `WIDE` vectors of sums in registers.
 #[inline(always)]
-fn affine_by<'a, S: Simd, const WIDE: usize>(
+fn gathered_by<'a, 'b, S: Simd, const WIDE: usize>(
     simd: S,
+    vectors: usize,
     bias: Column,
-    columns: &[Column],
+    columns: impl Iterator<Item = [&'b f32; ROWS]> + Clone,
     rows: impl Iterator<Item = &'a Lanes> + Clone,
     tile: &mut Tile,
 ) {
-    for part in 0..LANES / S::F32_LANES / WIDE {
+    for part in 0..vectors / WIDE {
         let mut sums = [[simd.splat_f32s(0.0); WIDE]; ROWS];
         for (sums, bias) in sums.iter_mut().zip(bias) {
             *sums = [simd.splat_f32s(bias); WIDE];
         }
-        for (column, row) in columns.iter().zip(rows.clone()) {
-            prefetch(std::ptr::from_ref(column).wrapping_add(AHEAD));
-            add_outer(simd, &mut sums, column, &row.vectors::<S>().as_chunks::<WIDE>().0[part]);
+        for ([a, b, c, d], row) in columns.clone().zip(rows.clone()) {
+            add_outer(
+                simd,
+                &mut sums,
+                &[*a, *b, *c, *d],
+                &row.vectors::<S>().as_chunks::<WIDE>().0[part],
+            );
         }
         for (row, sums) in tile.iter_mut().zip(sums) {
             row.vectors_mut::<S>().as_chunks_mut::<WIDE>().0[part] = sums;

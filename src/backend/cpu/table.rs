@@ -5,15 +5,15 @@ use std::sync::Mutex;
 use pulp::{Arch, Simd};
 use rayon::prelude::*;
 
-use super::gates::softmax;
-use super::simd::{LANES, Lanes, Tile, affine, product, vectorised};
+use super::search::Searcher;
+use super::simd::{LANES, Lanes, product, vectorised};
 use super::transpose::{Row, Square, centre};
-use crate::backend::panels::{Column, Panels, ROWS};
-use crate::backend::steps::{Places, examples_row, key_biases};
+use crate::backend::panels::{Panels, ROWS};
+use crate::backend::steps::Places;
 use crate::lock;
 use crate::picture::Level;
 use crate::scratch::room;
-use crate::stage::{Rows, Search, Step, Table};
+use crate::stage::{Rows, Step, Table};
 
 pub struct TableProgram {
     read: Rows,
@@ -21,8 +21,8 @@ pub struct TableProgram {
     steps: Vec<(Kernel, [Places; 2])>,
     write: Rows,
     rows: usize,
-    /// What earlier blocks are done with.
-    spare: Mutex<Vec<Scratch>>,
+    /// Tables that earlier blocks are done with.
+    spare: Mutex<Vec<Vec<Lanes>>>,
 }
 
 enum Kernel {
@@ -35,22 +35,6 @@ enum Kernel {
     Search(Box<Searcher>),
 }
 
-struct Searcher {
-    search: Search,
-    keys: Places,
-    values: Places,
-    biases: Vec<Column>,
-}
-
-#[derive(Default)]
-struct Scratch {
-    table: Vec<Lanes>,
-    /// One site's weight for each example.
-    weights: Vec<Tile>,
-    /// Four examples' keys, or four values of each example.
-    panel: Vec<Column>,
-}
-
 impl TableProgram {
     pub(super) fn new(table: &Table) -> Self {
         let kernel = |step: &Step| match step {
@@ -59,12 +43,7 @@ impl TableProgram {
                 share: own.from.count() / own.weights.shape()[0],
                 add: own.add,
             },
-            Step::Search(search) => Kernel::Search(Box::new(Searcher {
-                search: (**search).clone(),
-                keys: Places::new(&search.keys.windows),
-                values: Places::new(&search.values.windows),
-                biases: key_biases(search),
-            })),
+            Step::Search(search) => Kernel::Search(Box::new(Searcher::new(search))),
         };
         Self {
             read: table.read.clone(),
@@ -84,7 +63,7 @@ impl TableProgram {
         let blocks = input.par_chunks(LANES * from).zip(output.par_chunks_mut(LANES * to));
         blocks.for_each_init(Square::new, |square, (input, output)| {
             let mut scratch = lock(&self.spare).pop().unwrap_or_default();
-            let table = room(&mut scratch.table, self.rows);
+            let table = room(&mut scratch, self.rows);
             vectorised!(arch, |_simd| self.load(input, square, table));
             for (kernel, places) in &self.steps {
                 match kernel {
@@ -94,15 +73,15 @@ impl TableProgram {
                             panels,
                             (*share, *add),
                             places,
-                            &mut scratch.table
+                            table
                         ))
                     }
                     Kernel::Search(searcher) => {
-                        vectorised!(arch, |simd| searcher.run(simd, places, &mut scratch))
+                        vectorised!(arch, |simd| searcher.run(simd, places, table))
                     }
                 }
             }
-            vectorised!(arch, |_simd| self.store(&scratch.table, square, output));
+            vectorised!(arch, |_simd| self.store(table, square, output));
             lock(&self.spare).push(scratch);
         });
     }
@@ -153,41 +132,6 @@ fn multiply<S: Simd>(
                     }
                 } else {
                     *row = *results;
-                }
-            }
-        }
-    }
-}
-
-impl Searcher {
-    #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, [from, to]: &[Places; 2], scratch: &mut Scratch) {
-        let (Search { keys, values, count, sharpness, .. }, Scratch { table, weights, panel }) =
-            (&self.search, scratch);
-        let (weights, mut tile) = (room(weights, count.div_ceil(ROWS)), [Lanes::ZERO; ROWS]);
-        for (site, biases) in self.biases.chunks_exact(weights.len()).enumerate() {
-            let rows: Vec<_> = self.keys.of(site).map(|row| examples_row(keys, row)).collect();
-            for (column, (scores, bias)) in weights.iter_mut().zip(biases).enumerate() {
-                panel.clear();
-                panel.extend(rows.iter().map(|row| row[column]));
-                affine(simd, *bias, panel, from.of(site).map(|row| &table[row]), scores);
-            }
-            let weights = &mut weights.as_flattened_mut()[..*count];
-            for score in bytemuck::cast_slice_mut::<_, f32>(weights) {
-                *score *= 2.0 * sharpness;
-            }
-            softmax(weights);
-
-            for (rows, offsets) in self.values.offsets.chunks(ROWS).zip(to.offsets.chunks(ROWS)) {
-                let [a, b, c, d] = std::array::from_fn(|index| {
-                    values.table.matrix(self.values.origins[site] + rows[index % rows.len()])
-                });
-                panel.clear();
-                panel
-                    .extend(a.iter().zip(b).zip(c).zip(d).map(|(((a, b), c), d)| [*a, *b, *c, *d]));
-                affine(simd, [0.0; ROWS], panel, weights.iter(), &mut tile);
-                for (offset, results) in offsets.iter().zip(&tile) {
-                    table[to.origins[site] + offset] = *results;
                 }
             }
         }

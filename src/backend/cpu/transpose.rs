@@ -6,6 +6,9 @@ use crate::picture::Level;
 /// One level of each picture of a block.
 pub(super) type Row<T> = [T; LANES];
 
+/// So many pictures are written more quickly level by level than through a square.
+const ONE_BY_ONE: usize = 4;
+
 /// Room to transpose a square of levels in the first-level cache.
 #[repr(align(64))]
 pub(super) struct Square<T>([[Row<T>; LANES]; 2]);
@@ -42,6 +45,12 @@ impl<T: Level> Square<T> {
     /// Writes `rows` into up to [`LANES`] pictures of `len` levels, from level `first` on.
     #[inline(always)]
     pub fn scatter(&mut self, rows: &[Row<T>], first: usize, len: usize, pictures: &mut [T]) {
+        if pictures.len() <= ONE_BY_ONE * len {
+            for (lane, picture) in pictures.chunks_exact_mut(len).enumerate() {
+                picture[first..].iter_mut().zip(rows).for_each(|(level, row)| *level = row[lane]);
+            }
+            return;
+        }
         for (index, rows) in rows.chunks(LANES).enumerate() {
             self.0[0][..rows.len()].copy_from_slice(rows);
             self.transpose();

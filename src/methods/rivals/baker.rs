@@ -162,13 +162,11 @@ impl Predictor {
             by_level(pairs.target(), &means[1]),
             Plane::of(Shape::grey(target.width + 1, target.height + 1)),
         );
-        let rows = (0..padded.len()).map(|pixel| {
-            targets.row(
-                (pixel / padded.width).min(target.height - 1),
-                (pixel % padded.width).min(target.width - 1),
-            )
-        });
-        let values = Matrices::new([1, padded.len(), count], rows.collect::<Vec<_>>().concat());
+        let mut values = Matrices::zeros([1, padded.len(), count]);
+        for (pixel, row) in values.values_mut().chunks_exact_mut(count).enumerate() {
+            let (y, x) = (pixel / padded.width, pixel % padded.width);
+            row.copy_from_slice(targets.row(y.min(target.height - 1), x.min(target.width - 1)));
+        }
         drop(targets);
         let library = Library::new(
             (keys, pixels),

@@ -8,7 +8,7 @@ use crate::methods::pictures::{Centred, by_level, check_weights};
 use crate::picture::Pairs;
 use crate::stage::{Matrices, Stage, Tensor, Windows};
 
-/// The side of the largest matrix to factorise, which takes some minutes.
+/// The side of the largest matrix to factorise.
 const MAX_SIDE: usize = 4096;
 
 /// A variance under this share of the largest is the rounding noise of `f32` sums.

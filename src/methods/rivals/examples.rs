@@ -39,10 +39,15 @@ impl Library {
     /// Each side is `[.., .., examples]`, with its sites' windows.
     pub fn new(keys: (Matrices, Windows), values: (Matrices, Windows)) -> Self {
         let (count, all) = (keys.0.shape()[2], keys.0.values());
-        let squares: f64 = all.iter().map(|&key| f64::from(key).powi(2)).sum();
+        let row =
+            |keys: &[f32]| f64::from(nalgebra::DVectorView::from_slice(keys, count).norm_squared());
+        let squares: f64 = all.chunks_exact(count).map(row).sum();
         let scale = (squares / all.len() as f64).max(1e-9) * keys.1.window() as f64;
         let [keys, values] = [keys, values].map(|(rows, windows)| {
             let shape = [rows.values().len() / count, count.div_ceil(4), 4];
+            if count.is_multiple_of(4) {
+                return Examples { table: rows.reshaped(shape).into(), windows };
+            }
             let mut table = Matrices::zeros(shape);
             for (to, from) in table
                 .values_mut()

@@ -167,9 +167,9 @@ impl Steps {
                 (*level, *smooth) = (residue, *level - residue);
             }
         });
-        let (patches, mut laplacians) = (Patches::new(shape), smooth.clone());
-        patches.less_blur().add_to(&smooth, laplacians.values_mut());
-        drop(smooth);
+        let (patches, mut laplacians) = (Patches::new(shape), smooth);
+        let blur = patches.less_blur();
+        blur.add_down(&blur.across(&laplacians), laplacians.values_mut());
 
         let windows = Plane::of(shape).patches(
             patches.count,
