@@ -228,7 +228,7 @@ def test_accents_and_a_folder_in_one_of_its_name():
 def test_a_face_whose_row_is_deleted_goes_unless_it_was_edited():
     rows = group()
     align()
-    save("out/5.2.png", FRAME)
+    save("out/5.2.png", FRAME.astype("u1"))
     before = tree("out")
     sheet(
         "faces.csv",
