@@ -24,8 +24,9 @@ NAMES = {
 }
 
 # The root mean square, in levels, by which a peer's pictures may differ: with the same arithmetic,
-# and where its bicubic kernel or its mixture's first guess is another.
-SAME, ALIKE = 0.25, 3.0
+# and where its bicubic kernel is another. A mixture from another first guess must score within so
+# many dB on its training pictures.
+SAME, ALIKE, AS_GOOD = 0.25, 2.0, 0.05
 
 # Couplet's command, given its threads and a name for its output.
 Ours = Callable[[int, str], Command]
@@ -57,12 +58,12 @@ def counted(command: Command) -> int:
 
 
 def difference(ours: str, theirs: str) -> float:
-    """The root mean square between the first pictures of two outputs."""
+    """The root mean square between two outputs: whole stacks, or else their first pictures."""
     script = f"""
 import cv2, glob, itertools, tarfile
 def first(path):
     if path.endswith(".npy"):
-        return np.load(path, mmap_mode="r")[:64]
+        return np.load(path, mmap_mode="r")
     if path.endswith(".tar"):
         tar = tarfile.open(path)
         files = [tar.extractfile(member).read() for member in itertools.islice(tar, 64)]
@@ -72,7 +73,8 @@ def first(path):
     return np.stack([cv2.imdecode(np.frombuffer(file, "u1"), -1) for file in files])
 ours, theirs = first({ours!r}), first({theirs!r})
 assert ours.shape == theirs.shape, (ours.shape, theirs.shape)
-print((cv2.norm(ours.ravel(), theirs.ravel(), cv2.NORM_L2SQR) / ours.size) ** 0.5)
+squares = sum(cv2.norm(a.ravel(), b.ravel(), cv2.NORM_L2SQR) for a, b in zip(ours, theirs))
+print((squares / ours.size) ** 0.5)
 """
     return float(numpy(script))
 
@@ -187,12 +189,14 @@ class Table:
             ],
             "Python": lambda _, out: self.peer("time", "couplet", model(name), given, out, repeats),
         }
-        return self.report(
-            work,
-            ours,
-            self.fastest(commands, ("out/ours.npy", "out/peer.npy"), limit),
-            multiply_adds,
-        )
+        measure(self.peer("time", "couplet", model(name), given, "out/python.npy", "--save"))
+        if difference("out/ours.npy", "out/python.npy"):
+            sys.exit("Python's pictures are not the command's")
+        saving: dict[str, Command] = {
+            own: [*command, "--save"] for own, command in commands.items()
+        }
+        best, _, differ = self.fastest(saving, ("out/ours.npy", "out/peer.npy"), limit)
+        return self.report(work, ours, (best, commands[best], differ), multiply_adds)
 
     def job(
         self,
@@ -226,26 +230,43 @@ class Table:
             work, {"command": ours}, self.fastest(commands, outputs, limit), multiply_adds, runs
         )
 
-    def training(self, name: str, stack: Callable[[], str], limit: float = SAME) -> None:
+    def training(self, name: str, stack: Callable[[], str]) -> None:
         """Whole processes, from a folder to a file. The models are compared by what they make."""
         work = f"train `{name}`"
         if self.skips(work):
             return
         clear()
         multiply_adds = counted(couplet(*material.training(name, "out/m")))
-        measure(couplet("apply", stack(), "--model=out/m", "-o", "out/ours.npy"))
         theirs = material.peer_training(name, "out/m.npz")
         measure(theirs)
-        check = {"numpy": self.peer("apply", "numpy", "out/m.npz", stack(), "out/peer.npy")}
-        *_, differ = self.fastest(check, ("out/ours.npy", "out/peer.npy"), limit)
+        differ = None
+        if name.startswith("csl") and "K = 1" not in name:
+            self.check_scores(*material.pairs(name))
+        else:
+            measure(couplet("apply", stack(), "--model=out/m", "-o", "out/ours.npy"))
+            check = {"numpy": self.peer("apply", "numpy", "out/m.npz", stack(), "out/peer.npy")}
+            *_, differ = self.fastest(check, ("out/ours.npy", "out/peer.npy"), SAME)
         ours: dict[str, Ours] = {
             "command": lambda threads, out: couplet(*material.training(name, out), threads=threads)
         }
         if name == "csl":
-            script = "import couplet; couplet.train('faces', device='cpu', threads=1).save('out/a')"
+            call = "train('faces', components=4, device='cpu', threads=1)"
+            script = f"import couplet; couplet.{call}.save('out/a')"
             ours["library"] = lambda threads, out: [library(), "train", "faces", out, str(threads)]
             ours["Python"] = lambda *_: [sys.executable, "-c", script]
         self.report(work, ours, ("numpy", theirs, differ), multiply_adds)
+
+    def check_scores(self, source: str, target: str) -> None:
+        """Of the two models in `out`."""
+        measure(self.peer("apply", "numpy", "out/m.npz", source, "out/peer"))
+        both = ["--source", source, "--target", target, "--model=out/m", "--outputs=peer=out/peer"]
+        *_, ours, theirs = json.loads(subprocess.check_output(couplet("eval", *both, "--json")))[
+            "results"
+        ]
+        if abs(ours["psnr"] - theirs["psnr"]) > AS_GOOD:
+            sys.exit(
+                f"NumPy's model scores {theirs['psnr']:.3f} dB, and Couplet's {ours['psnr']:.3f}"
+            )
 
     def network_training(self, channels: int, blocks: int, steps: int) -> None:
         """Couplet's whole process, against PyTorch's steps alone."""

@@ -20,21 +20,21 @@ def text(x: float, y: float, words: str, anchor: str = "start", colour: str = "#
     return f'<text {place} fill="{colour}">{escape(words)}</text>'
 
 
-def rates(report: dict[str, Any]) -> dict[str, list[float | None]]:
+def rates(bench: dict[str, Any], peer: dict[str, Any]) -> dict[str, list[float | None]]:
     """For each piece of work, its pictures a second in the order of the colours."""
-    cpu, gpu = (device["timings"] for device in report["bench"]["devices"])
+    cpu, gpu = (device["timings"] for device in bench["devices"])
     rows = {}
     for slow, own in zip(cpu, gpu, strict=True):
         times = [slow["seconds"], own["seconds"], own["resident_seconds"]]
-        torch = report["torch"].get("rates", {}).get(own["work"], {})
+        torch = peer.get(own["work"], {})
         rows[own["work"]] = [own["pictures"] / each if each else None for each in times]
         rows[own["work"]] += [torch.get("host_to_host"), torch.get("resident")]
     return rows
 
 
-def svg(report: dict[str, Any]) -> str:
+def svg(bench: dict[str, Any], peer: dict[str, Any]) -> str:
     """Each rate on a logarithmic axis, and then each kernel's share of its limit."""
-    rows, gpu = rates(report), report["bench"]["devices"][1]
+    rows, gpu = rates(bench, peer), bench["devices"][1]
     powers = [math.log10(rate) for own in rows.values() for rate in own if rate]
     low, high = math.floor(min(powers)), math.floor(max(powers)) + 1
 

@@ -31,6 +31,9 @@ SUFFIX = ".exe" if os.name == "nt" else ""
 MODELS = ["csl", "face", "photo", "bicubic"]
 Json = dict[str, Any]
 
+# All parts together end within this.
+SECONDS = 540
+
 # Pictures a second, estimated for an H100 from its peak rates. Training is 1,860 faces in 0.25 s.
 TARGETS = [
     ("apply csl", "resident", 4_000_000),
@@ -48,7 +51,9 @@ def build(kit: Path) -> None:
     kit.mkdir(parents=True, exist_ok=True)
     for message in map(json.loads, lines.splitlines()):
         if message.get("executable"):
-            shutil.copy(message["executable"], kit / f"{message['target']['name']}{SUFFIX}")
+            copy = shutil.copy(message["executable"], kit / f"{message['target']['name']}{SUFFIX}")
+            if shutil.which("strip"):
+                subprocess.run(["strip", copy], check=False)
 
 
 def run(*command: str | Path, limit: float | None) -> subprocess.CompletedProcess[str]:
@@ -107,14 +112,14 @@ def start_up(couplet: Path, device: str, limit: float | None) -> Json:
     return {name: [seconds(on), seconds(on)][1] for name, on in [("cpu", "cpu"), ("gpu", device)]}
 
 
-def against_targets(report: Json) -> list[Json]:
+def against_targets(bench: Json, rates: Json) -> list[Json]:
     """With the usual tiles."""
-    timings = {own["work"]: own for own in report["bench"]["devices"][1]["timings"]}
+    timings = {own["work"]: own for own in bench["devices"][1]["timings"]}
     rows = []
     for work, kind, target in TARGETS:
         seconds = timings[work]["resident_seconds" if kind == "resident" else "seconds"]
         rate = timings[work]["pictures"] / seconds if seconds else None
-        torch = report["torch"].get("rates", {}).get(work, {}).get(kind)
+        torch = rates.get(work, {}).get(kind)
         rows.append(
             {
                 "work": work,
@@ -125,6 +130,16 @@ def against_targets(report: Json) -> list[Json]:
             }
         )
     return rows
+
+
+def write(report: Json, path: Path) -> None:
+    """With the targets and the plot, from the fullest timings that there are."""
+    benches = [report[name] for name in ("headline", "full") if "devices" in report.get(name, {})]
+    torch = report.get("torch", {}).get("rates", {})
+    if benches:
+        report["targets"] = against_targets(benches[0], torch)
+        path.with_suffix(".svg").write_text(gpu_plot.svg(benches[-1], torch), encoding="utf-8")
+    path.write_text(json.dumps(report, indent=1))
 
 
 def main() -> None:
@@ -152,13 +167,20 @@ def main() -> None:
             else "there is no software driver"
         )
 
+    deadline = time.monotonic() + SECONDS
+
     def limit(seconds: float) -> float | None:
-        return None if rehearsal else seconds
+        return None if rehearsal else max(min(seconds, deadline - time.monotonic()), 1)
+
+    def bench(*flags: str) -> Json:
+        return answer(
+            couplet, "bench", *flags, f"--device={args.device}", "--json", limit=limit(240)
+        )
 
     def torch() -> Json:
         if not importlib.util.find_spec("torch"):
             return {"skipped": "PyTorch is not installed"}
-        flags = ["--device=cpu", "--faces=64"] if rehearsal else []
+        flags = ["--device=cpu", "--faces=64"] if rehearsal else [f"--device=cuda:{index}"]
         return answer(
             sys.executable,
             "-m",
@@ -166,23 +188,15 @@ def main() -> None:
             couplet,
             ROOT / "assets/models",
             *flags,
-            limit=limit(110),
+            limit=limit(150),
         )
 
-    models = [f"--model={name}" for name in MODELS]
     parts: dict[str, Callable[[], Json]] = {
-        "tests": lambda: tests(suite, args.tests, limit(180)),
-        "start_up": lambda: start_up(couplet, args.device, limit(15)),
-        "bench": lambda: answer(
-            couplet,
-            "bench",
-            "--full",
-            *models,
-            f"--device={args.device}",
-            "--json",
-            limit=limit(240),
-        ),
+        "tests": lambda: tests(suite, args.tests, limit(150)),
+        "headline": lambda: bench("--model=csl", "--model=face"),
+        "start_up": lambda: start_up(couplet, args.device, limit(10)),
         "torch": torch,
+        "full": lambda: bench("--full", *(f"--model={name}" for name in MODELS)),
     }
     today, index = datetime.date.today().isoformat(), int(args.device.partition(":")[2] or 0)
     card = "rehearsal" if rehearsal else devices["gpus"][index]["name"]
@@ -204,13 +218,8 @@ def main() -> None:
             f"{name}: {report[name].get('error', 'done')} ({time.perf_counter() - start:.0f} s)",
             flush=True,
         )
-        path.write_text(json.dumps(report, indent=1))
-
-    if "error" not in report["bench"]:
-        report["targets"] = against_targets(report)
-        path.write_text(json.dumps(report, indent=1))
-        path.with_suffix(".svg").write_text(gpu_plot.svg(report), encoding="utf-8")
-        print(*report["targets"], sep="\n")
+        write(report, path)
+    print(*report.get("targets", []), sep="\n")
     print(f"wrote {path}")
     sys.exit(any("error" in report[name] for name in parts))
 

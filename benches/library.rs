@@ -1,39 +1,35 @@
-//! The library's own times, for `benches/speed.py`. It prints seconds.
+//! The library at work, for `benches/speed.py`.
 //!
-//! - `library apply MODEL STACK THREADS CALLS`: the median call, from a `Stack` to a new one.
-//! - `library train FOLDER MODEL THREADS`: `csl`, from files to a file.
+//! - `library apply MODEL STACK THREADS CALLS` prints the median seconds from a `Stack` to a new one.
+//! - `library train FOLDER MODEL THREADS` trains `csl` from files to a file.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use couplet::{Csl, Dataset, Device, Engine, Error, Model, Pictures, Result};
-
-fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
-    let start = Instant::now();
-    work().map(drop).map(|()| start.elapsed())
-}
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let number = |text: &str| text.parse::<usize>().map_err(Error::input);
     let engine = |threads| Engine::with_threads(Device::Cpu, number(threads)?);
-    let time = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["apply", model, stack, threads, calls] => {
             let engine = engine(threads)?;
             let (runner, pictures) =
                 (engine.load(&Model::open(model)?)?, Pictures::open(&[stack])?.load(&engine)?);
-            let times = (0..number(calls)?.max(1)).map(|_| timed(|| runner.apply(&pictures)));
-            let mut times = times.collect::<Result<Vec<_>>>()?;
+            let time = |_| {
+                let start = Instant::now();
+                runner.apply(&pictures).map(|_| start.elapsed())
+            };
+            let mut times = (0..number(calls)?.max(1)).map(time).collect::<Result<Vec<_>>>()?;
             times.sort();
-            times[times.len() / 2]
+            println!("{}", times[times.len() / 2].as_secs_f64());
+            Ok(())
         }
-        ["train", folder, model, threads] => timed(|| {
+        ["train", folder, model, threads] => {
             let engine = engine(threads)?;
-            engine
-                .train(&Dataset::shrunk(&[folder], 4)?.load(&engine)?, Csl::default())?
-                .save(model)
-        })?,
-        _ => return Err(Error::input("benches/speed.py runs this")),
-    };
-    println!("{}", time.as_secs_f64());
-    Ok(())
+            let pairs = Dataset::shrunk(&[folder], 4)?.load(&engine)?;
+            engine.train(&pairs, Csl::default().components(4))?.save(model)
+        }
+        _ => Err(Error::input("benches/speed.py runs this")),
+    }
 }

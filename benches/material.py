@@ -72,6 +72,15 @@ np.save("{name}.npy", tint(1, 0.8, 0.65) if {colour} else grey)
     return rendered(name + kind, "low-res", "--scale=1", stack)
 
 
+def pairs(name: str) -> tuple[str, str]:
+    """The folders of a recipe's sources and targets."""
+    folder, flags = RECIPES[name]
+    scale = [flag for flag in flags if flag.startswith("--scale")]
+    return "faces" if "--source" in flags else rendered(
+        f"{folder}-small", "low-res", *scale, folder
+    ), folder
+
+
 def training(name: str, output: str) -> Command:
     """Couplet's arguments."""
     folder, flags = RECIPES[name]

@@ -2,11 +2,11 @@
 
     peer.py train METHOD TARGET_DIR MODEL.npz [--source DIR | --scale 4] [csl's or 2ddcm's flags]
     peer.py apply PEER MODEL INPUT OUTPUT        a stack, folder, tar or picture to the same kind
-    peer.py time PEER MODEL INPUT.npy OUTPUT.npy [--calls N]
+    peer.py time PEER MODEL INPUT.npy OUTPUT.npy [--calls N | --save]
 
-`time` works in memory, prints the median seconds of a call, and saves the first results. MODEL is
-one of Couplet's files, or for `numpy` its own. `couplet` is the Python package, timed as a peer is.
-Each peer is imported only when it is used.
+`time` works in memory, and prints the median seconds of a call; `--save` keeps one's results.
+MODEL is one of Couplet's files, or for `numpy` its own. `couplet` is the Python package, timed as
+a peer is. Each peer is imported only when it is used.
 """
 
 import argparse
@@ -19,8 +19,6 @@ import numpy as np
 from peers import files
 from peers.arrays import Apply, Bytes, shrunk, stages
 from peers.network import Network
-
-KEPT = 64
 
 
 def train(args: argparse.Namespace) -> None:
@@ -126,11 +124,15 @@ def timed(args: argparse.Namespace) -> None:
     """After a call on a few pictures, which lets a runtime settle."""
     model, pictures, times = PEERS[args.peer](args.model), np.load(args.input), []
     model = model if args.peer in KNOW_COLOUR else files.in_colour(model, "RGB")
-    np.save(args.output, model(pictures[:KEPT]))
+    model(pictures[:64])
     for _ in range(args.calls):
         start = time.perf_counter()
-        model(pictures)
+        results = model(pictures)
         times.append(time.perf_counter() - start)
+        if args.save:
+            np.save(args.output, results)
+            break
+        del results
     print(statistics.median(times))
 
 
@@ -156,6 +158,7 @@ def main() -> None:
         for path in ("model", "input", "output"):
             own.add_argument(path, type=Path)
         own.add_argument("--calls", type=int, default=1)
+        own.add_argument("--save", action="store_true")
     args = parser.parse_args()
     args.run(args)
 

@@ -39,12 +39,7 @@ LEARNED = {
 def training(table: Table) -> None:
     """Each method."""
     for name, (size, _) in LEARNED.items():
-        is_mixture = name.startswith("csl") and "K = 1" not in name
-        table.training(
-            name,
-            partial(pictures, 64, size),
-            3 * ALIKE if "poster" in name else ALIKE if is_mixture else SAME,
-        )
+        table.training(name, partial(pictures, 64, size))
     table.network_training(32, 6, 400)
 
 

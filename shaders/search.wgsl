@@ -36,6 +36,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_id) local: v
         row(value_list, step.outputs, site, 4u * local.y + 3u),
     );
 
+    let query_origin = step.places[step.inputs + site];
+    let key_origin = step.places[key_list + step.inputs + site];
+
     var sum = Tile();
     var total = vec4f();
     var best = vec4f(-1e30);
@@ -44,8 +47,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_id) local: v
         let column = min(first + local.y, COLUMNS - 1u);
         var scores = biased(biases[site * COLUMNS + column]);
         for (var i = 0u; i < step.inputs; i++) {
-            let key = keys[row(key_list, step.inputs, site, i) * COLUMNS + column];
-            add_outer(&scores, key, table[row(0u, step.inputs, site, i) * batch.quads + quad]);
+            let key = keys[(key_origin + step.places[key_list + i]) * COLUMNS + column];
+            add_outer(&scores, key, table[(query_origin + step.places[i]) * batch.quads + quad]);
         }
         bests[local.y * QUADS + local.x] = max(max(scores.r0, scores.r1), max(scores.r2, scores.r3));
         workgroupBarrier();

@@ -74,16 +74,18 @@ impl Cell {
 pub(super) struct Layer {
     pub sizes: Sizes,
     pub values: Vec<f32>,
+    /// The weights that are no padding.
+    pub real: usize,
 }
 
 impl Layer {
-    fn zeros(sizes: Sizes) -> Self {
-        Self { sizes, values: vec![0.0; sizes.len()] }
+    fn zeros(sizes: Sizes, real: usize) -> Self {
+        Self { sizes, real, values: vec![0.0; sizes.len()] }
     }
 
     pub fn new(convolution: &Convolution) -> Self {
         let (Convolution { weights, biases }, mut layer) =
-            (convolution, Self::zeros(Sizes::of(convolution)));
+            (convolution, Self::zeros(Sizes::of(convolution), convolution.weights.values().len()));
         let [_, inputs, outputs] = weights.shape();
         let rows = weights.values().chunks_exact(outputs).chain([biases.values()]);
         for (start, row) in layer.sizes.starts(inputs).zip(rows) {
@@ -95,7 +97,7 @@ impl Layer {
     /// The convolution that takes the gradient of this one's output to that of its input.
     pub fn transposed(&self) -> Self {
         let Sizes { taps, inputs, outputs } = self.sizes;
-        let mut back = Self::zeros(Sizes { taps, inputs: outputs, outputs: inputs });
+        let mut back = Self::zeros(Sizes { taps, inputs: outputs, outputs: inputs }, self.real);
         let mirrored = self.values[..taps * inputs * outputs].chunks_exact(inputs * outputs).rev();
         for (to, from) in back.values.chunks_exact_mut(inputs * outputs).zip(mirrored) {
             for (output, row) in to.chunks_exact_mut(inputs).enumerate() {
@@ -121,7 +123,10 @@ impl Layer {
             *taps.of(output).get(input.wrapping_sub(taps.starts[output])).unwrap_or(&0.0)
         };
         let outputs = padded(scale * scale);
-        let mut layer = Self::zeros(Sizes { taps: 1, inputs: padded(WINDOW * WINDOW), outputs });
+        let mut layer = Self::zeros(
+            Sizes { taps: 1, inputs: padded(WINDOW * WINDOW), outputs },
+            (WINDOW * scale).pow(2),
+        );
         for (input, row) in (0..WINDOW * WINDOW).zip(layer.values.chunks_exact_mut(outputs)) {
             for (output, value) in (0..scale * scale).zip(row) {
                 *value =

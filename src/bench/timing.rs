@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::work::Work;
 use crate::backend::gpu::{Gpu, Kernel, Peak, Profile, Tiles};
-use crate::{Device, Engine, Model, Result, Stack};
+use crate::{Device, Engine, Error, Model, Result, Stack};
 
 /// Work is run so many times, unless it has taken so many seconds.
 const RUNS: usize = 4;
@@ -143,6 +143,9 @@ impl Stopwatch {
         }
         // By the last run the clocks are up, and kernel times are steadier.
         let (seconds, profile) = (self.best(run)?, gpu.profile(run)?);
+        if gpu.has_failed() {
+            return Err(Error::device("the GPU failed during a run, so its time means nothing"));
+        }
         let share = |kernel: &Kernel| {
             let (peak, seconds) = self.peak.zip(kernel.seconds.filter(|&own| own > 0.0))?;
             Some(

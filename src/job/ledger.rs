@@ -13,6 +13,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::faces::Finder;
 use super::records::{self, FOLDER};
 use crate::align::sheet_of;
 use crate::error::{At, Error, Result};
@@ -50,6 +51,8 @@ struct Logs {
 
 pub(super) struct Ledger {
     sheet: PathBuf,
+    /// Whether this run's landmarks come from that sheet.
+    pub is_read: bool,
     /// The start of the names of this sheet's logs.
     prefix: String,
     earlier: Logs,
@@ -60,16 +63,19 @@ pub(super) struct Ledger {
 
 impl Ledger {
     /// For the sheet beside a file, or in a folder. It creates nothing yet.
-    pub fn open(output: &Path, is_folder: bool) -> Result<Self> {
+    pub fn open(output: &Path, is_folder: bool, finder: &Finder) -> Result<Self> {
         let sheet = if is_folder { output.join(SHEET) } else { output.with_extension(SHEET) };
         let prefix = format!("{:032x}.", files::path_hash(&files::own_name(&sheet)));
         let only = (!is_folder).then(Mutex::default);
-        let ledger = Self { sheet, prefix, earlier: Logs::default(), log: Mutex::default(), only };
+        let ledger = Self {
+            is_read: finder.reads(&sheet),
+            sheet,
+            prefix,
+            earlier: Logs::default(),
+            log: Mutex::default(),
+            only,
+        };
         Ok(Self { earlier: ledger.read()?, ..ledger })
-    }
-
-    pub fn sheet(&self) -> &Path {
-        &self.sheet
     }
 
     fn folder(&self) -> PathBuf {
@@ -137,11 +143,6 @@ impl Ledger {
     pub fn recall(&self, name: &str, source: u64, content: u64) -> Option<Vec<Face>> {
         let own = self.earlier.pictures.get(name)?;
         (own.source == source || own.listed == Some(content)).then(|| own.faces.clone())
-    }
-
-    /// How many faces a picture had.
-    pub fn count(&self, name: &str) -> usize {
-        self.earlier.pictures.get(name).map_or(0, |own| own.faces.len())
     }
 
     pub fn note(

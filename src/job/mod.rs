@@ -105,8 +105,8 @@ impl Job {
         }
         let route = Route::new(self, &work);
         let halt = route.run().err();
-        if let Action::Align(_, finder, Some(ledger)) = &work.action
-            && !finder.reads(ledger.sheet())
+        if let Action::Align(.., Some(ledger)) = &work.action
+            && !ledger.is_read
             && (self.target == Target::Folder || progress.counts().done > 0)
         {
             ledger.publish(self.options.overwrite).unwrap_or_else(|error| progress.fail(error));
@@ -141,8 +141,9 @@ impl Job {
             (&Task::Align(size), Some(finder)) => {
                 crate::picture::check_input(Shape::grey(size[0], size[1]))?;
                 let ledger = (!matches!(self.target, Target::Pipe(_)))
-                    .then(|| Ledger::open(&self.output, self.target == Target::Folder));
-                Action::Align(size, finder, ledger.transpose()?.map(Box::new))
+                    .then(|| Ledger::open(&self.output, self.target == Target::Folder, &finder));
+                let ledger = ledger.transpose()?.map(Box::new);
+                Action::Align(size, finder, ledger)
             }
             (Task::Render(_), Some(_)) => {
                 return Err(Error::input(

@@ -64,14 +64,26 @@ impl<'a> Outputs<'a> {
         }
     }
 
-    /// Removes the output `name`, if it is just as this job made it from that input.
-    pub fn remove_outdated(&self, name: &Path, recipe: Recipe) -> Result<()> {
+    /// Deals with an output that its input no longer gives, if it is just as this job made it. It is
+    /// removed if that is `meant`, or under `--overwrite`. Gives whether any job's file was there.
+    pub fn retire(&self, name: &Path, recipe: Recipe, meant: bool) -> Result<bool> {
+        if !self.records.has(name) {
+            return Ok(false);
+        }
         let path = self.records.root().join(name);
         let standing = self.records.standing(name, || recipe, |_| true).at(&path)?;
         if standing == Standing::Outdated && !self.is_input(&path, true) {
-            std::fs::remove_file(&path).at(&path)?;
+            if meant || self.overwrite {
+                std::fs::remove_file(&path).at(&path)?;
+                log::warn!("removed {}, since its photo has fewer faces now", path.display());
+            } else {
+                log::warn!(
+                    "{} is no longer among its photo's faces; --overwrite removes it",
+                    path.display()
+                );
+            }
         }
-        Ok(())
+        Ok(true)
     }
 
     fn is_input(&self, path: &Path, recorded: bool) -> bool {

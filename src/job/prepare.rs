@@ -129,8 +129,11 @@ impl Work<'_> {
         }
         // A sheet may be of some pictures alone, so one that it leaves out keeps what it has.
         if let Some(ledger) = ledger.filter(|_| !(is_listed && faces.is_empty())) {
-            (faces.len()..ledger.count(&name))
-                .try_for_each(|number| sink.retire(&entry.for_face(number)))?;
+            // The output's own sheet listed all of a photo's faces, so a row that it lacks was deleted.
+            let (meant, mut number) = (is_listed && ledger.is_read, faces.len());
+            while sink.retire(&entry.for_face(number), meant)? {
+                number += 1;
+            }
             ledger.note(name, source, (content, is_listed), &faces).map_err(Halt::Fatal)?;
         }
         self.progress.found(entry, faces.len());

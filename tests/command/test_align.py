@@ -225,16 +225,18 @@ def test_accents_and_a_folder_in_one_of_its_name():
     assert b"skipped" not in run("eval", "--target", "out", "--model", "bicubic").stderr
 
 
-def test_a_face_whose_row_is_deleted_goes_unless_it_was_edited():
-    rows = group()
+@pytest.mark.parametrize(
+    "how", [("--landmarks", "out/landmarks.csv"), ("--landmarks", "faces.csv", "--overwrite")]
+)
+def test_a_face_whose_row_is_deleted_goes_unless_it_was_edited(how):
+    rows = dict(group())
     align()
     save("out/5.2.png", FRAME.astype("u1"))
     before = tree("out")
-    sheet(
-        "faces.csv",
-        [next(row for row in rows[::-1] if row[0] == name) for name in ("2.png", "5.png")],
-    )
-    align()
+    sheet("faces.csv", [(name, rows[name]) for name in ("2.png", "5.png")])
+    warnings = run("align", "in", "-o", "out", "--landmarks", "faces.csv").stderr
+    assert b"2.2.png is no longer among" in warnings and set(tree("out")) == set(before)
+    assert b"removed" in run("align", "in", "-o", "out", *how).stderr
     after = tree("out")
     assert set(before) - set(after) == {"2.2.png"} and after["2.png"] == before["2.2.png"]
     assert after["5.2.png"] == before["5.2.png"] and b"8.png" in after["landmarks.csv"]

@@ -82,7 +82,7 @@ def test_the_gpu_report_runs_from_end_to_end():
 
     made = json.loads(next(Path("out").glob("*.json")).read_text())
     assert made["hardware"] == (device == "gpu") and made["tests"] == {"passed": 3, "failed": []}
-    timings = {own["work"]: own for own in made["bench"]["devices"][1]["timings"]}
+    timings = {own["work"]: own for own in made["full"]["devices"][1]["timings"]}
     assert {"train liu", "apply baker", "apply 2ddcm", "apply photo"} <= set(timings)
     assert len(timings["apply face"]["trials"]) == 5 and timings["apply csl"]["batches"][0][0] == 1
     assert timings["apply csl"]["of_limit"]["blend"] > 0 and all(

@@ -111,7 +111,7 @@ def test_the_detector_never_undoes_a_correction():
     job = ("align", "in", "-o", "out", "--detector", "dots.onnx")
     assert report(*job)["faces"] == 2
     sheet("fixed.csv", [("a.png", points(0.5, 30 + 60j))])
-    run("align", "in", "-o", "out", "--landmarks", "fixed.csv")
+    run("align", "in", "-o", "out", "--landmarks", "fixed.csv", "--overwrite")
     corrected = tree("out")
     save("in/b.png", dotted((300, 200), [(60, 100)]))
     assert report(*job)["done"] == 1 and set(tree("out")) == {"a.png", "b.png", "landmarks.csv"}

@@ -57,7 +57,8 @@ impl PackedGates {
             }
             let offset = self.offsets.values()[map];
             for (score, distance) in score[..USED].iter_mut().zip(distance.iter()) {
-                *score += offset - 0.5 * distance;
+                // A distance that overflowed would make every posterior NaN.
+                *score += offset - 0.5 * if *distance < 1e37 { *distance } else { 1e37 };
             }
         }
     }

@@ -220,7 +220,7 @@ impl Buffers {
             shader: Shader::WeightGradient { sizes },
             buffers: vec![&self.params, &self.parts, &layer.input, slopes],
             workgroups: [moment_tiles(sizes.rows()) * moment_tiles(sizes.outputs), 1, runs],
-            cost: self.extent.cost(sizes.inputs + sizes.outputs, sizes.len()),
+            cost: self.extent.cost(sizes.inputs + sizes.outputs, layer.forwards.real),
         };
         [products, self.fold(&layer.fold, &self.parts, [sizes.len() / 4, 1, runs])]
     }

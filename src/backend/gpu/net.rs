@@ -28,6 +28,8 @@ pub(super) struct Extent {
 pub(super) struct Weights {
     pub sizes: Sizes,
     pub buffer: Buffer,
+    /// The weights that are no padding.
+    pub real: usize,
     footprint: Footprint,
 }
 
@@ -36,7 +38,8 @@ impl Weights {
         Ok(Self {
             sizes: layer.sizes,
             buffer: device.upload(&layer.values)?,
-            footprint: device.tiles.convolution,
+            real: layer.real,
+            footprint: device.tiles.convolution.for_outputs(layer.sizes.outputs),
         })
     }
 }
@@ -95,12 +98,16 @@ impl Extent {
         finish: Finish,
         [params, input, output, other]: [&'a Buffer; 4],
     ) -> Launch<'a> {
-        let sizes @ Sizes { taps, inputs, outputs } = weights.sizes;
-        let others = if matches!(finish, Finish::Add | Finish::Mask) { outputs } else { 0 };
+        let sizes @ Sizes { inputs, outputs, .. } = weights.sizes;
+        let others = match finish {
+            Finish::Add | Finish::Mask => outputs,
+            Finish::Share => 4,
+            _ => 0,
+        };
         self.launch(
             Shader::Convolve { sizes, finish, footprint: weights.footprint },
             vec![params, input, &weights.buffer, output, other],
-            self.cost(inputs + outputs + others, taps * inputs * outputs),
+            self.cost(inputs + outputs + others, weights.real),
         )
     }
 }
@@ -128,7 +135,15 @@ impl Ends {
     ) -> Launch<'a> {
         let cells = |colours| Shader::Cells { side: self.cell.side, colours, level_bytes };
         let shader = self.cell.input.map_or(Shader::Windows { level_bytes }, cells);
-        extent.launch(shader, buffers.to_vec(), extent.cost(self.base.sizes.inputs, 0))
+        let (cost, levels) = (
+            extent.cost(self.base.sizes.inputs, 0),
+            self.cell.input.map_or(1, |colours| colours * self.cell.side.pow(2)),
+        );
+        extent.launch(
+            shader,
+            buffers.to_vec(),
+            Cost { bytes: cost.bytes + extent.pixels() * levels * level_bytes, ..cost },
+        )
     }
 
     /// The buffers are the parameters, the windows and the first field.
@@ -165,6 +180,8 @@ pub(super) struct NetProgram {
     /// The spatial weights of each block, and then its pointwise ones.
     blocks: Vec<Buffer>,
     last: Weights,
+    real_channels: usize,
+    block: Footprint,
 }
 
 impl NetProgram {
@@ -177,6 +194,8 @@ impl NetProgram {
         Ok(Self {
             ends: Ends::new(device, net)?,
             first: Weights::new(device, &Layer::new(&net.embed.convolution))?,
+            real_channels: net.channels(),
+            block: device.tiles.convolution,
             blocks: blocks.collect::<Result<_>>()?,
             last: Weights::new(device, &Layer::new(&net.enlarge.convolution))?,
         })
@@ -228,9 +247,9 @@ impl Kernels<(Extent, usize)> for NetProgram {
             self.ends.embed(extent, &self.first, [params, windows, field]),
         ];
         for weights in &self.blocks {
-            let cost = extent.cost(2 * channels, 10 * channels * channels);
+            let cost = extent.cost(2 * channels, 10 * self.real_channels.pow(2));
             launches.push(extent.launch(
-                Shader::Block { channels, footprint: self.last.footprint.for_block(channels) },
+                Shader::Block { channels, footprint: self.block.for_block(channels) },
                 vec![params, field, weights, next],
                 cost,
             ));

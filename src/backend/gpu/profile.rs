@@ -1,6 +1,7 @@
 //! What kernels cost: counted from their shapes, and timed by the device.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use serde::Serialize;
 use wgpu::BufferUsages;
@@ -129,9 +130,13 @@ impl Gpu {
                 workgroups: [vectors / 256, 1, 1],
                 cost: Cost::default(),
             }];
-            let runs = (0..4)
-                .map(|_| self.profile(|| device.guarded(|| device.run(&launch))))
-                .collect::<Result<Vec<_>>>()?;
+            // A card that has idled takes a moment to raise its clocks.
+            let (start, mut runs) = (Instant::now(), Vec::new());
+            while runs.len() < 4
+                || (!device.adapter.software && start.elapsed().as_secs_f64() < 0.5)
+            {
+                runs.push(self.profile(|| device.guarded(|| device.run(&launch)))?);
+            }
             Ok(runs
                 .iter()
                 .filter_map(|run| run.kernels["peak"].seconds)

@@ -117,8 +117,9 @@ impl Kernels<(usize, usize)> for TableProgram {
                     (Shader::Search { widest, columns }, quads / search_quads(widest), to.count())
                 }
             };
-            let rows =
-                (from.count() * from.window()).min(self.table.rows()) + to.count() * to.window();
+            let passes = 1 + usize::from(matches!(step, Step::Product(own) if own.add));
+            let rows = (from.count() * from.window()).min(self.table.rows())
+                + passes * to.count() * to.window();
             let weights: u64 = buffers.iter().map(Buffer::size).sum();
             launches.push(Launch {
                 shader,

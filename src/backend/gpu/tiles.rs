@@ -43,6 +43,11 @@ impl Footprint {
         Self { pixels: 8, channels: 16 },
     ];
 
+    /// With fewer channels if a workgroup would be half of a 32-thread warp.
+    pub(super) fn for_outputs(self, outputs: usize) -> Self {
+        Self { channels: self.channels.min(outputs / 2), ..self }
+    }
+
     /// With fewer pixels if a block's hidden channels would not fit WebGPU's 16 KiB of workgroup
     /// memory.
     pub fn for_block(self, channels: usize) -> Self {

@@ -47,9 +47,9 @@ impl Sink for Loose<'_> {
         Ok(needed.then_some(recipe))
     }
 
-    fn retire(&self, entry: &Entry) -> Result<()> {
+    fn retire(&self, entry: &Entry, meant: bool) -> Result<bool> {
         let recipe = Recipe { job: self.job, address: entry.address.unwrap_or(0), input: 0 };
-        self.outputs.remove_outdated(&self.name(entry), recipe)
+        self.outputs.retire(&self.name(entry), recipe, meant)
     }
 
     fn format(&self, _: &Entry, _: Option<Format>) -> Option<Format> {

@@ -27,9 +27,9 @@ pub(super) trait Sink: Sync {
     /// gives the state of its input, if the sink needs that.
     fn admit(&self, entry: &mut Entry, input: Hasher) -> Result<Option<Recipe>>;
 
-    /// Removes the output of an entry that is no more, if this job made it.
-    fn retire(&self, _entry: &Entry) -> Result<()> {
-        Ok(())
+    /// See [`Outputs::retire`](super::outputs::Outputs::retire).
+    fn retire(&self, _entry: &Entry, _meant: bool) -> Result<bool> {
+        Ok(false)
     }
 
     /// Whether it takes bare levels in place of picture files.

@@ -26,7 +26,7 @@ impl Packed {
     }
 
     #[inline(always)]
-    fn pack_with<S: Simd>(&mut self, simd: S, Layer { sizes, values }: &Layer) {
+    fn pack_with<S: Simd>(&mut self, simd: S, Layer { sizes, values, .. }: &Layer) {
         let Sizes { taps, inputs, outputs } = *sizes;
         let groups = values.as_chunks::<GROUP>().0;
         (self.inputs, self.outputs) = (inputs / GROUP, outputs / GROUP);
