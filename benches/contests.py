@@ -35,8 +35,10 @@ Ours = Callable[[int, str], Command]
 @cache
 def peak() -> float:
     """The multiply-adds a second of one thread that does nothing else."""
-    report = subprocess.check_output(couplet("bench", "--model=bicubic", "--json"))
-    return float(json.loads(report)["devices"][0]["peak_multiply_adds"])
+    reports = (
+        subprocess.check_output(couplet("bench", "--model=bicubic", "--json")) for _ in range(5)
+    )
+    return max(float(json.loads(own)["devices"][0]["peak_multiply_adds"]) for own in reports)
 
 
 @cache

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -79,9 +78,9 @@ def clear() -> None:
 
 
 def race(entrants: Sequence[Sequence[Command]], runs: int, fresh: bool = True) -> list[Cost]:
-    """The median of each entrant, whose commands run at once and find `out` empty if `fresh`.
+    """The best time of each entrant, whose commands run at once and find `out` empty if `fresh`.
 
-    Entrants take turns, so a busy machine slows them alike.
+    Entrants take turns, and a busy machine only ever slows one, so the best is the steadiest.
     """
     costs: list[list[Cost]] = [[] for _ in entrants]
     for _ in range(runs):
@@ -89,10 +88,7 @@ def race(entrants: Sequence[Sequence[Command]], runs: int, fresh: bool = True) -
             if fresh:
                 clear()
             own.append(measure(*commands))
-    return [
-        Cost(statistics.median(c.seconds for c in own), max(c.megabytes for c in own))
-        for own in costs
-    ]
+    return [Cost(min(c.seconds for c in own), max(c.megabytes for c in own)) for own in costs]
 
 
 def row(*cells: object) -> None:

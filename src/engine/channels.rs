@@ -58,8 +58,8 @@ impl Channels {
                 &self.unseen(input),
                 output,
                 #[inline(always)]
-                |index, unseen, row| {
-                    let mapped = &mapped[index * target.row_len()..][..target.row_len()];
+                |start, unseen, row| {
+                    let mapped = &mapped[start / self.output.channels * target.channels..];
                     match (target.channels, self.output.channels) {
                         (1, 2) => add::<T, 1, 2>(mapped, unseen, row),
                         (1, 3) => add::<T, 1, 3>(mapped, unseen, row),

@@ -141,6 +141,7 @@ pub fn resampling_matches_the_reference<B: Backend>(backend: &B) {
         (Filter::Bicubic, [1, 1], [3, 3], [23, 45, 3]),
         (Filter::Bicubic, [4, 4], [1, 1], [271, 14, 1]),
         (Filter::Bicubic, [5, 2], [7, 1], [10, 9, 2]),
+        (Filter::Bicubic, [1, 1], [4, 1], [300, 5, 3]),
         (Filter::Bspline, [1, 1], [2, 2], [19, 3, 4]),
     ];
     for (filter, from, to, [width, height, channels]) in cases {

@@ -82,7 +82,7 @@ impl Cpu {
             start.elapsed().as_secs_f64()
         };
         (rayon::current_num_threads() * REPEATS * DEPTH * ROWS * LANES) as f64
-            / (0..20).map(seconds).fold(f64::MAX, f64::min)
+            / (0..200).map(seconds).fold(f64::MAX, f64::min)
     }
 }
 

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::gates::{PackedGates, softmax};
 use super::simd::{FEW, LANES, Lanes, Tile, product_in, vectorised};
-use super::transpose::{Row, Square, centre};
+use super::transpose::{Square, as_rows, centre};
 use crate::backend::cover::{self, BAND, Cell};
 use crate::backend::panels::{Panels, ROWS};
 use crate::picture::Level;
@@ -193,9 +193,4 @@ impl PatchProgram {
             );
         }
     }
-}
-
-#[inline(always)]
-fn as_rows<T: Level>(lanes: &mut [Lanes]) -> &mut [Row<T>] {
-    bytemuck::cast_slice_mut(lanes)
 }

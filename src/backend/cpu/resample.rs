@@ -15,6 +15,10 @@ use crate::stage::Resample;
 /// Output rows in one thread's strip.
 const STRIP: usize = 32 * ROWS;
 
+/// A strip is done so many [`Lanes`] across at a time, to stay in cache. That is a whole number of
+/// pixels, with any channels.
+const SPANS: usize = 24;
+
 /// Resamples pictures of one shape.
 pub(crate) struct Resampler {
     arch: Arch,
@@ -92,8 +96,8 @@ impl Resampler {
         );
     }
 
-    /// Resamples whole pictures. `finish(index, values, row)` stores the output row of that index,
-    /// counted through all pictures. It should be `#[inline(always)]`.
+    /// Resamples whole pictures. `finish(start, values, levels)` stores some pixels of a row, which
+    /// lie from level `start` on among all outputs. It should be `#[inline(always)]`.
     pub fn run<T: Level, U: Send>(
         &self,
         input: &[T],
@@ -112,22 +116,33 @@ impl Resampler {
                 (picture * to.height + strip * STRIP, input, output, bands)
             })
         });
-        strips.for_each_init(Scratch::default, |scratch, (mut index, input, output, bands)| {
+        strips.for_each_init(Scratch::default, |scratch, (index, input, output, bands)| {
             let last = &bands[bands.len() - 1];
             let reach = bands[0].start..last.start + last.weights.len();
-            vectorised!(self.arch, |simd| {
-                self.sum_across(simd, input, reach.clone(), scratch);
-                for (band, rows) in bands.iter().zip(output.chunks_mut(ROWS * len)) {
-                    self.sum_down(simd, band.start - reach.start, &band.weights, scratch);
-                    for (row, values) in rows
-                        .chunks_exact_mut(len)
-                        .zip(scratch.output.chunks_exact(self.across.len()))
-                    {
-                        finish(index, &bytemuck::cast_slice(values)[..len], row);
-                        index += 1;
+            for (left, spans) in (0..).step_by(SPANS * LANES).zip(self.across.chunks(SPANS)) {
+                let width = (len - left).min(SPANS * LANES);
+                vectorised!(self.arch, |simd| {
+                    self.sum_across(simd, input, (reach.clone(), spans), scratch);
+                    let mut rows = output.chunks_exact_mut(len).zip(index..);
+                    for band in bands {
+                        sum_down(
+                            simd,
+                            band.start - reach.start,
+                            (&band.weights, spans.len()),
+                            scratch,
+                        );
+                        for (values, (row, index)) in
+                            scratch.output.chunks_exact(spans.len()).zip(&mut rows)
+                        {
+                            finish(
+                                index * len + left,
+                                &bytemuck::cast_slice(values)[..width],
+                                &mut row[left..][..width],
+                            );
+                        }
                     }
-                }
-            });
+                });
+            }
         });
     }
 
@@ -136,51 +151,53 @@ impl Resampler {
         &self,
         simd: S,
         picture: &[T],
-        rows: Range<usize>,
+        (rows, bands): (Range<usize>, &[Band<Lanes>]),
         Scratch { input, narrow, .. }: &mut Scratch,
     ) {
-        let (len, spans) = (self.shapes[0].row_len(), self.across.len());
-        input.resize(len, [0.0; ROWS]);
+        let (len, spans, last) = (self.shapes[0].row_len(), bands.len(), &bands[bands.len() - 1]);
+        let (left, right) = (bands[0].start, last.start + last.weights.len());
+        input.resize(right - left, [0.0; ROWS]);
         narrow.resize(rows.len().next_multiple_of(ROWS) * spans, Lanes::ZERO);
         let mut tile = [Lanes::ZERO; ROWS];
         for (first, narrow) in rows.clone().step_by(ROWS).zip(narrow.chunks_exact_mut(ROWS * spans))
         {
-            let line = |line: usize| &picture[(first + line).min(rows.end - 1) * len..][..len];
+            let line =
+                |line: usize| &picture[(first + line).min(rows.end - 1) * len..][left..right];
             for ((((column, a), b), c), d) in
                 input.iter_mut().zip(line(0)).zip(line(1)).zip(line(2)).zip(line(3))
             {
                 *column = [a.value(), b.value(), c.value(), d.value()];
             }
-            for (span, band) in self.across.iter().enumerate() {
-                affine(simd, [0.0; ROWS], &input[band.start..], band.weights.iter(), &mut tile);
+            for (span, band) in bands.iter().enumerate() {
+                affine(
+                    simd,
+                    [0.0; ROWS],
+                    &input[band.start - left..],
+                    band.weights.iter(),
+                    &mut tile,
+                );
                 for (line, sums) in tile.iter().enumerate() {
                     narrow[line * spans + span] = *sums;
                 }
             }
         }
     }
+}
 
-    #[inline(always)]
-    fn sum_down<S: Simd>(
-        &self,
-        simd: S,
-        first: usize,
-        weights: &[Column],
-        Scratch { narrow, output, .. }: &mut Scratch,
-    ) {
-        let (spans, mut tile) = (self.across.len(), [Lanes::ZERO; ROWS]);
-        output.resize(ROWS * spans, Lanes::ZERO);
-        for span in 0..spans {
-            affine(
-                simd,
-                [0.0; ROWS],
-                weights,
-                (first..first + weights.len()).map(|row| &narrow[row * spans + span]),
-                &mut tile,
-            );
-            for (line, sums) in tile.iter().enumerate() {
-                output[line * spans + span] = *sums;
-            }
+#[inline(always)]
+fn sum_down<S: Simd>(
+    simd: S,
+    first: usize,
+    (weights, spans): (&[Column], usize),
+    Scratch { narrow, output, .. }: &mut Scratch,
+) {
+    let mut tile = [Lanes::ZERO; ROWS];
+    output.resize(ROWS * spans, Lanes::ZERO);
+    for span in 0..spans {
+        let rows = (first..first + weights.len()).map(|row| &narrow[row * spans + span]);
+        affine(simd, [0.0; ROWS], weights, rows, &mut tile);
+        for (line, sums) in tile.iter().enumerate() {
+            output[line * spans + span] = *sums;
         }
     }
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::search::Searcher;
 use super::simd::{LANES, Lanes, product, vectorised};
-use super::transpose::{Row, Square, centre};
+use super::transpose::{Row, Square, as_rows, centre};
 use crate::backend::panels::{Panels, ROWS};
 use crate::backend::steps::Places;
 use crate::lock;
@@ -21,6 +21,9 @@ pub struct TableProgram {
     steps: Vec<(Kernel, [Places; 2])>,
     write: Rows,
     rows: usize,
+    /// Whether only plain products touch the output's rows. They then round their results at once,
+    /// and keep them there as levels, in a quarter of the cache.
+    rounds_early: bool,
     /// Tables that earlier blocks are done with.
     spare: Mutex<Vec<Vec<Lanes>>>,
 }
@@ -45,13 +48,23 @@ impl TableProgram {
             },
             Step::Search(search) => Kernel::Search(Box::new(Searcher::new(search))),
         };
+        let steps: Vec<_> = table
+            .steps
+            .iter()
+            .map(|step| (kernel(step), step.windows().map(Places::new)))
+            .collect();
+        let output = table.write.start..table.write.start + table.write.mean.values().len();
+        let touches = |places: &Places| {
+            (0..places.origins.len()).any(|site| places.of(site).any(|row| output.contains(&row)))
+        };
+        let is_plain = |(kernel, [from, to]): &(Kernel, [Places; 2])| {
+            !touches(from) && (matches!(kernel, Kernel::Product { add: false, .. }) || !touches(to))
+        };
         Self {
+            rounds_early: output.start >= table.read.mean.values().len()
+                && steps.iter().all(is_plain),
             read: table.read.clone(),
-            steps: table
-                .steps
-                .iter()
-                .map(|step| (kernel(step), step.windows().map(Places::new)))
-                .collect(),
+            steps,
             write: table.write.clone(),
             rows: table.rows(),
             spare: Mutex::default(),
@@ -68,7 +81,7 @@ impl TableProgram {
             for (kernel, places) in &self.steps {
                 match kernel {
                     Kernel::Product { panels, share, add } => {
-                        vectorised!(arch, |simd| multiply(
+                        vectorised!(arch, |simd| self.multiply::<_, T>(
                             simd,
                             panels,
                             (*share, *add),
@@ -98,42 +111,56 @@ impl TableProgram {
     }
 
     #[inline(always)]
-    fn store<T: Level>(&self, table: &[Lanes], square: &mut Square<T>, output: &mut [T]) {
-        let (means, table) = (self.write.mean.values(), &table[self.write.start..]);
+    fn store<T: Level>(&self, table: &mut [Lanes], square: &mut Square<T>, output: &mut [T]) {
+        let (means, table) = (self.write.mean.values(), &mut table[self.write.start..]);
+        if self.rounds_early {
+            return square.scatter(&as_rows(table)[..means.len()], 0, means.len(), output);
+        }
         let mut rows: [Row<T>; LANES] = [[T::zeroed(); LANES]; LANES];
         for (first, own) in (0..).step_by(LANES).zip(means.chunks(LANES)) {
             for ((levels, mean), lanes) in rows.iter_mut().zip(own).zip(&table[first..]) {
-                for (level, value) in levels.iter_mut().zip(lanes.iter()) {
-                    *level = T::nearest((value + mean) * T::WHITE);
-                }
+                *levels = rounded(lanes, *mean);
             }
             square.scatter(&rows[..own.len()], first, means.len(), output);
+        }
+    }
+
+    #[inline(always)]
+    fn multiply<S: Simd, T: Level>(
+        &self,
+        simd: S,
+        panels: &Panels,
+        (share, add): (usize, bool),
+        [from, to]: &[Places; 2],
+        table: &mut [Lanes],
+    ) {
+        let (mut tile, start) = ([Lanes::ZERO; ROWS], self.write.start);
+        let means = if self.rounds_early { self.write.mean.values() } else { &[] };
+        for (site, &origin) in to.origins.iter().enumerate() {
+            for (panel, offsets) in panels.of(site / share).zip(to.offsets.chunks(ROWS)) {
+                product(simd, panel, from.of(site).map(|row| &table[row]), &mut tile);
+                for (offset, results) in offsets.iter().zip(&tile) {
+                    let row = origin + offset;
+                    if let Some(&mean) = means.get(row.wrapping_sub(start)) {
+                        as_rows::<T>(&mut table[start..])[row - start] = rounded(results, mean);
+                    } else if add {
+                        for (sum, result) in table[row].iter_mut().zip(results.iter()) {
+                            *sum += result;
+                        }
+                    } else {
+                        table[row] = *results;
+                    }
+                }
+            }
         }
     }
 }
 
 #[inline(always)]
-fn multiply<S: Simd>(
-    simd: S,
-    panels: &Panels,
-    (share, add): (usize, bool),
-    [from, to]: &[Places; 2],
-    table: &mut [Lanes],
-) {
-    let mut tile = [Lanes::ZERO; ROWS];
-    for (site, &origin) in to.origins.iter().enumerate() {
-        for (panel, offsets) in panels.of(site / share).zip(to.offsets.chunks(ROWS)) {
-            product(simd, panel, from.of(site).map(|row| &table[row]), &mut tile);
-            for (offset, results) in offsets.iter().zip(&tile) {
-                let row = &mut table[origin + offset];
-                if add {
-                    for (sum, result) in row.iter_mut().zip(results.iter()) {
-                        *sum += result;
-                    }
-                } else {
-                    *row = *results;
-                }
-            }
-        }
+fn rounded<T: Level>(values: &Lanes, mean: f32) -> Row<T> {
+    let mut levels = [T::zeroed(); LANES];
+    for (level, value) in levels.iter_mut().zip(values.iter()) {
+        *level = T::nearest((value + mean) * T::WHITE);
     }
+    levels
 }

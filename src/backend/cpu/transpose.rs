@@ -85,3 +85,9 @@ pub(super) fn centre<T: Level>(levels: &Row<T>, mean: f32, lanes: &mut Lanes) {
         *lane = level.value() * (1.0 / T::WHITE) - mean;
     }
 }
+
+/// Room for rows of any level type.
+#[inline(always)]
+pub(super) fn as_rows<T: Level>(lanes: &mut [Lanes]) -> &mut [Row<T>] {
+    bytemuck::cast_slice_mut(lanes)
+}
