@@ -1,5 +1,6 @@
 """One Ray worker against a plain Python loop over the same shards, with `face` on one thread."""
 
+import logging
 import shutil
 import statistics
 import time
@@ -68,6 +69,7 @@ def report(runs: int) -> None:
         ]
 
     with cluster({"num_cpus": 2}):
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
         rates = [statistics.median(own) for own in zip(*(turn() for _ in range(runs)), strict=True)]
     header("faces a second", "a plain loop", "one Ray worker", "share")
     for name, (plain, own) in [("ApplyToShards", rates[:2]), ("ApplyToArrays", rates[2:])]:

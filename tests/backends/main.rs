@@ -41,6 +41,8 @@ fn suite<B: Backend>() -> Tests<B> {
         programs::the_built_in_model_matches_the_reference::<B>,
         programs::resampling_matches_the_reference::<B>,
         programs::a_picture_does_not_depend_on_its_batch::<B>,
+        programs::a_lopsided_model_stays_exact::<B>,
+        tables::a_lopsided_table_stays_exact::<B>,
         tables::steps_match_the_reference::<B>,
         tables::views_match_the_reference::<B>,
         networks::inference_matches_the_reference::<B>,

@@ -1,7 +1,7 @@
 //! Inference against the reference, at every depth.
 
 use couplet::backend::{Backend, Program};
-use couplet::stage::{Blend, Grid, Mixture, Pipeline, Plan, Resample, Stage, Subspace};
+use couplet::stage::{Blend, Grid, Matrices, Mixture, Pipeline, Plan, Resample, Stage, Subspace};
 use couplet::{Filter, Level, Model, Shape, Stack};
 use fastrand::Rng;
 
@@ -29,6 +29,19 @@ pub fn check(
     slack: f64,
     reference: impl Fn(&[f64]) -> Vec<f64>,
 ) {
+    check_within(program, shapes, input, [slack, 0.0], reference);
+}
+
+/// What a last product in integers may add to the error of a byte.
+const NARROW: f64 = 0.25;
+
+fn check_within(
+    program: &impl Program,
+    shapes: [Shape; 2],
+    input: &Stack,
+    [slack, narrow]: [f64; 2],
+    reference: impl Fn(&[f64]) -> Vec<f64>,
+) {
     let pictures = input
         .pictures()
         .map(|picture| picture.iter().map(|&level| f64::from(level) / 255.0).collect::<Vec<_>>());
@@ -41,7 +54,7 @@ pub fn check(
         "{shapes:?}: all is clamped, which proves nothing"
     );
     for (found, rounding) in [
-        (run::<u8>(program, shapes, input), 0.5),
+        (run::<u8>(program, shapes, input), 0.5 + narrow),
         (run::<u16>(program, shapes, input), 0.002),
         (run::<f32>(program, shapes, input), 0.0),
     ] {
@@ -86,9 +99,13 @@ fn random_model(grids: [Grid; 2], dim: usize, components: usize, rng: &mut Rng) 
 
 fn check_patches(backend: &impl Backend, pipeline: &Pipeline, input: &Stack, slack: f64) {
     let Plan::Patches(stages) = pipeline.plan() else { panic!("not a patch model") };
-    check(&backend.load(pipeline).unwrap(), stages.shapes(), input, slack, |picture| {
-        inference::apply(stages, picture)
-    });
+    check_within(
+        &backend.load(pipeline).unwrap(),
+        stages.shapes(),
+        input,
+        [slack, NARROW],
+        |picture| inference::apply(stages, picture),
+    );
 }
 
 pub fn patch_models_match_the_reference<B: Backend>(backend: &B) {
@@ -113,6 +130,61 @@ pub fn patch_models_match_the_reference<B: Backend>(backend: &B) {
             0.01,
         );
     }
+}
+
+/// The weights of a function whose first code is 1,000 times too large, and those that undo that.
+pub fn lopsided(len: usize, dim: usize, outputs: usize) -> [Matrices; 2] {
+    let mut rng = Rng::with_seed(16);
+    let mut encode = random([1, dim, len], 0.2, &mut rng);
+    encode.values_mut()[..len].iter_mut().for_each(|weight| *weight *= 1000.0);
+    let mut decode = random([1, outputs, dim], 0.5, &mut rng);
+    decode.values_mut().iter_mut().step_by(dim).for_each(|weight| *weight /= 1000.0);
+    [encode, decode]
+}
+
+/// Integers are fine enough for some pictures of a batch and too coarse for others.
+pub fn check_contrasts(
+    program: &impl Program,
+    shapes: [Shape; 2],
+    reference: impl Fn(&[f64]) -> Vec<f64>,
+) {
+    let (len, mut levels) = (shapes[0].len(), noise(shapes[0], 70, 17).into_levels());
+    for picture in levels.chunks_mut(len).step_by(3) {
+        picture.iter_mut().for_each(|level| *level = 126 + *level % 4);
+    }
+    let all = Stack::new(shapes[0], levels).unwrap();
+    check_within(program, shapes, &all, [0.02, NARROW], reference);
+    let alone =
+        |own: &[u8]| run::<u8>(program, shapes, &Stack::new(shapes[0], own.into()).unwrap());
+    assert!(all.pictures().flat_map(alone).eq(run::<u8>(program, shapes, &all)));
+}
+
+pub fn a_lopsided_model_stays_exact<B: Backend>(backend: &B) {
+    let ([encode, decode], dim) = (lopsided(16, 5, 81), 5);
+    let basis = (0..dim * 81).map(|at| decode.values()[at % 81 * dim + at / 81]).collect();
+    let subspace = |side: usize, basis: Matrices| Subspace {
+        grid: Grid { picture: Shape::grey(side, side), patch: [side; 2], count: [1, 1] },
+        mean: Matrices::new([side, side, 1], vec![0.5; side * side]).into(),
+        basis: basis.into(),
+    };
+    let identity = (0..dim * dim).map(|at| f32::from(at % (dim + 1) == 0)).collect();
+    let pipeline = Pipeline::new(&[
+        Stage::Project(subspace(4, encode)),
+        Stage::Mixture(Mixture {
+            gates: random_gates([1, 1, dim], &mut Rng::with_seed(18)),
+            maps: Matrices::new([1, dim, dim], identity).into(),
+            biases: Matrices::zeros([1, 1, dim]).into(),
+        }),
+        Stage::Blend(Blend {
+            subspace: subspace(9, Matrices::new([1, dim, 81], basis)),
+            sigma: 0.35,
+        }),
+    ])
+    .unwrap();
+    let Plan::Patches(stages) = pipeline.plan() else { panic!("not a patch model") };
+    check_contrasts(&backend.load(&pipeline).unwrap(), stages.shapes(), |picture| {
+        inference::apply(stages, picture)
+    });
 }
 
 pub fn the_built_in_model_matches_the_reference<B: Backend>(backend: &B) {

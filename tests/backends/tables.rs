@@ -3,7 +3,7 @@
 use couplet::backend::Backend;
 use couplet::backend::gpu::Gpu;
 use couplet::stage::{
-    Examples, Grid, Matrices, Pipeline, Product, Rows, Search, Step, Table, Windows,
+    Examples, Grid, Matrices, Pipeline, Product, Rows, Search, Step, Table, Tensor, Windows,
 };
 use couplet::{
     Baker, Ddcm, Eigentransform, Filter, Liu, Method, Model, Pairs, Scoring, Shape, Stack,
@@ -13,13 +13,17 @@ use fastrand::Rng;
 use crate::Tests;
 use crate::engines::{engine, pairs};
 use crate::kernels::{assert_close, random};
-use crate::programs::{check, run};
+use crate::programs::{check, check_contrasts, lopsided, run};
 use crate::reference::algebra::{Matrix, build, from_batch, multiply, outer};
 use crate::reference::{methods, table};
 use crate::support::{faces, largest_difference, noise};
 
 fn windows(start: usize, sites: &[[usize; 2]], rows: &[[usize; 2]]) -> Windows {
     Windows { start, sites: sites.to_vec(), rows: rows.to_vec() }
+}
+
+fn grey(shape: [usize; 3]) -> Tensor {
+    Matrices::new(shape, vec![0.5; shape.iter().product()]).into()
 }
 
 /// Two sites search, with keys and values of these lengths, and their results are multiplied twice.
@@ -53,12 +57,27 @@ fn random_table([key, value, count, outputs]: [usize; 4], rng: &mut Rng) -> Tabl
         product(windows(found, &[[2, value], [3, 0]], &[[value, 1]]), 6, false),
         product(windows(0, &[[6, 0]], &[[key, 3], [3, 1]]), 2, true),
     ];
-    let grey = |shape: [usize; 3]| Matrices::new(shape, vec![0.5; shape.iter().product()]).into();
     Table {
         read: Rows { start: 0, mean: grey([1, key, 3]) },
         steps,
         write: Rows { start: made + 1, mean: grey([5, outputs, 1]) },
     }
+}
+
+pub fn a_lopsided_table_stays_exact<B: Backend>(backend: &B) {
+    let [encode, decode] = lopsided(16, 5, 81);
+    let [input, code, output] =
+        [[0, 16], [16, 5], [21, 81]].map(|[start, len]| windows(start, &[[1, 0]], &[[len, 1]]));
+    let product = |from, weights: Matrices, to| {
+        Step::Product(Product { from, weights: weights.into(), to, add: false })
+    };
+    let table = Table {
+        read: Rows { start: 0, mean: grey([4, 4, 1]) },
+        steps: vec![product(input, encode, code.clone()), product(code, decode, output)],
+        write: Rows { start: 21, mean: grey([9, 9, 1]) },
+    };
+    let program = backend.load(&Pipeline::new(&Vec::from(table.clone())).unwrap()).unwrap();
+    check_contrasts(&program, table.shapes(), |picture| table::apply(&table, picture));
 }
 
 pub fn steps_match_the_reference<B: Backend>(backend: &B) {

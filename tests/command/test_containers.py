@@ -69,7 +69,7 @@ def test_stacks_of_every_type_and_order():
     expected = applied(colour)
     assert (applied(np.asfortranarray(colour)) == expected).all()
     assert difference(applied(colour.astype("u2") * 257) / 257, expected) < 4
-    assert difference(applied(FACES[:3] / 255) * 255, applied(FACES[:3])) <= 0.51
+    assert difference(applied(FACES[:3] / 255) * 255, applied(FACES[:3])) <= 0.55
 
 
 def test_a_stack_from_files_is_sorted_with_its_names():

@@ -3,6 +3,7 @@
 mod expectation;
 mod gates;
 mod moments;
+mod narrow;
 mod net;
 mod patches;
 mod resample;

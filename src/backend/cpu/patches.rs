@@ -1,11 +1,12 @@
 //! Fused inference of a patch model. A block of pictures goes from levels to levels in cache.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use pulp::{Arch, Simd};
 use rayon::prelude::*;
 
 use super::gates::{PackedGates, softmax};
+use super::narrow::{self, Pairwise, Weights};
 use super::simd::{FEW, LANES, Lanes, Tile, product_in, vectorised};
 use super::transpose::{Square, as_rows, centre};
 use crate::backend::cover::{self, BAND, Cell};
@@ -23,12 +24,17 @@ pub struct PatchProgram {
     components: usize,
     /// Tiles in a patch's code.
     groups: usize,
-    /// Each cell, with the rows of the code table that it reads.
-    bands: Vec<Vec<(Cell, Vec<usize>)>>,
+    dim: usize,
+    bands: Bands,
+    /// The same in integers, and their [`Weights::noise`].
+    narrow: OnceLock<(Bands, f32)>,
     output_len: usize,
     /// Tables that earlier blocks are done with.
     spare: Mutex<Vec<Tables>>,
 }
+
+/// Each cell, with the rows of the code table that it reads.
+type Bands = Vec<Vec<(Cell, Vec<usize>)>>;
 
 /// What one thread keeps of a block.
 struct Tables {
@@ -58,6 +64,8 @@ impl PatchProgram {
             maps: Panels::maps(mixture),
             components: mixture.gates.components(),
             groups,
+            dim,
+            narrow: OnceLock::new(),
             bands: cover::bands(blend)
                 .into_iter()
                 .map(|band| band.into_iter().map(with_rows).collect())
@@ -93,8 +101,42 @@ impl PatchProgram {
         square: &mut Square<T>,
         output: &mut [T],
     ) {
-        vectorised!(arch, |simd| self.encode::<_, USED>(simd, tables));
-        vectorised!(arch, |simd| self.blend::<_, T, USED>(simd, tables, square, output));
+        let floats = |tables: &mut Tables, square: &mut Square<T>, output: &mut [T]| {
+            vectorised!(arch, |simd| {
+                self.blend::<_, T, USED>(simd, (&self.bands, None), tables, square, output);
+            });
+        };
+        let encode = |tables: &mut Tables| {
+            vectorised!(arch, |simd| self.encode::<_, USED>(simd, tables));
+        };
+        encode(tables);
+        if !narrow::suits::<T>(arch) {
+            return floats(tables, square, output);
+        }
+        let (bands, noise) = self.narrow.get_or_init(|| self.narrowed());
+        let units = vectorised!(arch, |simd| {
+            let codes = tables.mapped.as_flattened_mut();
+            let units = narrow::pack::<_, USED>(simd, codes, self.groups * ROWS);
+            self.blend::<_, T, USED>(simd, (bands, Some(&units)), tables, square, output);
+            units
+        });
+        narrow::mend((&units, *noise), output, self.output_len, |output| {
+            encode(tables);
+            floats(tables, square, output);
+        });
+    }
+
+    fn narrowed(&self) -> (Bands, f32) {
+        let mut noise = 0.0;
+        let mut narrowed = |(cell, rows): &(Cell, Vec<usize>)| {
+            let mut weights = Weights::default();
+            cell.panels().for_each(|panel| weights.push(panel, self.dim));
+            noise = weights.noise.max(noise);
+            let (patches, quads) = (cell.patches.clone(), cell.quads.clone());
+            let rows = rows.iter().copied().filter(|row| row % 2 == 0).collect();
+            (Cell { patches, quads, panels: weights.columns }, rows)
+        };
+        (self.bands.iter().map(|band| band.iter().map(&mut narrowed).collect()).collect(), noise)
     }
 
     fn tables(&self) -> Tables {
@@ -155,25 +197,28 @@ impl PatchProgram {
         }
     }
 
+    /// With `units`, the bands and the codes are in integers.
     #[inline(always)]
-    fn blend<S: Simd, T: Level, const USED: usize>(
+    fn blend<S: Pairwise, T: Level, const USED: usize>(
         &self,
         simd: S,
+        (bands, units): (&Bands, Option<&Lanes>),
         tables: &mut Tables,
         square: &mut Square<T>,
         output: &mut [T],
     ) {
         let (codes, levels) = (tables.mapped.as_flattened(), as_rows::<T>(&mut tables.levels));
         let mut tile = [Lanes::ZERO; ROWS];
-        for (first, band) in (0..).step_by(BAND).zip(&self.bands) {
+        for (first, band) in (0..).step_by(BAND).zip(bands) {
             for (cell, rows) in band {
                 for (panel, quad) in cell.panels().zip(&cell.quads) {
-                    product_in::<S, USED>(
-                        simd,
-                        panel,
-                        rows.iter().map(|&row| &codes[row]),
-                        &mut tile,
-                    );
+                    let rows = rows.iter().map(|&row| &codes[row]);
+                    match units {
+                        Some(units) => {
+                            narrow::product::<S, USED>(simd, panel, (rows, units), &mut tile)
+                        }
+                        None => product_in::<S, USED>(simd, panel, rows, &mut tile),
+                    }
                     for (levels, values) in
                         levels[quad * ROWS - first..][..ROWS].iter_mut().zip(&tile)
                     {

@@ -116,9 +116,33 @@ pub(super) fn add_outer<S: Simd, const TALL: usize, const WIDE: usize>(
     scalars: &[f32; TALL],
     vectors: &[S::f32s; WIDE],
 ) {
+    add_outer_with(simd, fused(simd), sums, scalars, vectors);
+}
+
+/// `a * b + sum`, in some kind of number.
+pub(super) trait MultiplyAdd<S: Simd>:
+    Fn(S::f32s, S::f32s, S::f32s) -> S::f32s + Copy
+{
+}
+impl<S: Simd, F: Fn(S::f32s, S::f32s, S::f32s) -> S::f32s + Copy> MultiplyAdd<S> for F {}
+
+#[inline(always)]
+fn fused<S: Simd>(simd: S) -> impl MultiplyAdd<S> {
+    #[inline(always)]
+    move |a, b, sum| simd.mul_add_e_f32s(a, b, sum)
+}
+
+#[inline(always)]
+fn add_outer_with<S: Simd, const TALL: usize, const WIDE: usize>(
+    simd: S,
+    multiply_add: impl MultiplyAdd<S>,
+    sums: &mut [[S::f32s; WIDE]; TALL],
+    scalars: &[f32; TALL],
+    vectors: &[S::f32s; WIDE],
+) {
     for (sums, &scalar) in sums.iter_mut().zip(scalars) {
         for (sum, &vector) in sums.iter_mut().zip(vectors) {
-            *sum = simd.mul_add_e_f32s(simd.splat_f32s(scalar), vector, *sum);
+            *sum = multiply_add(simd.splat_f32s(scalar), vector, *sum);
         }
     }
 }
@@ -165,7 +189,7 @@ pub(super) fn affine<'a, S: Simd>(
 const AHEAD: usize = 256;
 
 #[inline(always)]
-fn streamed(columns: &[Column]) -> impl Iterator<Item = [&f32; ROWS]> + Clone {
+pub(super) fn streamed(columns: &[Column]) -> impl Iterator<Item = [&f32; ROWS]> + Clone {
     columns.iter().map(|column| prefetched(column, AHEAD).each_ref())
 }
 
@@ -191,18 +215,32 @@ pub(super) fn gathered<'a, 'b, S: Simd, const USED: usize>(
     rows: impl Iterator<Item = &'a Lanes> + Clone,
     tile: &mut Tile,
 ) {
+    summed::<S, USED>(simd, fused(simd), bias, columns, rows, tile);
+}
+
+/// The same, in any kind of number.
+#[inline(always)]
+pub(super) fn summed<'a, 'b, S: Simd, const USED: usize>(
+    simd: S,
+    multiply_add: impl MultiplyAdd<S>,
+    bias: Column,
+    columns: impl Iterator<Item = [&'b f32; ROWS]> + Clone,
+    rows: impl Iterator<Item = &'a Lanes> + Clone,
+    tile: &mut Tile,
+) {
     let vectors = USED / S::F32_LANES;
     match vectors.min(if S::REGISTER_COUNT >= 32 { 4 } else { 2 }) {
-        4 => gathered_by::<S, 4>(simd, vectors, bias, columns, rows, tile),
-        2 => gathered_by::<S, 2>(simd, vectors, bias, columns, rows, tile),
-        _ => gathered_by::<S, 1>(simd, vectors, bias, columns, rows, tile),
+        4 => summed_by::<S, 4>(simd, multiply_add, vectors, bias, columns, rows, tile),
+        2 => summed_by::<S, 2>(simd, multiply_add, vectors, bias, columns, rows, tile),
+        _ => summed_by::<S, 1>(simd, multiply_add, vectors, bias, columns, rows, tile),
     }
 }
 
 /// Keeps `ROWS` by `WIDE` vectors of sums in registers.
 #[inline(always)]
-fn gathered_by<'a, 'b, S: Simd, const WIDE: usize>(
+fn summed_by<'a, 'b, S: Simd, const WIDE: usize>(
     simd: S,
+    multiply_add: impl MultiplyAdd<S>,
     vectors: usize,
     bias: Column,
     columns: impl Iterator<Item = [&'b f32; ROWS]> + Clone,
@@ -215,8 +253,9 @@ fn gathered_by<'a, 'b, S: Simd, const WIDE: usize>(
             *sums = [simd.splat_f32s(bias); WIDE];
         }
         for ([a, b, c, d], row) in columns.clone().zip(rows.clone()) {
-            add_outer(
+            add_outer_with(
                 simd,
+                multiply_add,
                 &mut sums,
                 &[*a, *b, *c, *d],
                 &row.vectors::<S>().as_chunks::<WIDE>().0[part],
