@@ -118,13 +118,12 @@ class Table:
         ours: dict[str, Ours],
         peer: tuple[str, Command, float | None],
         multiply_adds: int,
-        runs: int | None = None,
     ) -> list[Cost]:
         """A row for each interface. The first also runs on two threads, and as two copies."""
         (name, theirs, differ), first = peer, next(iter(ours.values()))
         entrants = [[theirs], [first(2, "out/a")], [first(1, "out/a"), first(1, "out/b")]]
         entrants += [[own(1, "out/a")] for own in ours.values()]
-        rival, two, both, *costs = race(entrants, runs or self.runs)
+        rival, two, both, *costs = race(entrants, self.runs)
         for through, own in zip(ours, costs, strict=True):
             show = str if through == "command" else lambda cost: duration(cost.seconds)
             rest: Sequence[str] = ["", ""]
@@ -207,7 +206,6 @@ class Table:
         source: Callable[[], str],
         peers: list[str],
         limit: float = SAME,
-        runs: int | None = None,
     ) -> None:
         """Whole processes, from files to files of the same kind."""
         if self.skips(work):
@@ -228,9 +226,7 @@ class Table:
         commands = {
             own: self.peer("apply", own, peer_model(name), given, outputs[1]) for own in peers
         }
-        self.report(
-            work, {"command": ours}, self.fastest(commands, outputs, limit), multiply_adds, runs
-        )
+        self.report(work, {"command": ours}, self.fastest(commands, outputs, limit), multiply_adds)
 
     def training(self, name: str, stack: Callable[[], str]) -> None:
         """Whole processes, from a folder to a file. The models are compared by what they make."""

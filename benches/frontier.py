@@ -24,10 +24,8 @@ def plot(rates: dict[str, float], test: Path, output: Path) -> None:
         )
         psnr, label = scores["results"][-1]["psnr"], name.replace("SPAN", "SPAN, on ncnn")
         axes.plot(rate, psnr, "o", color="grey" if name == "SPAN" else "tab:blue")
-        below = name in ("csl, K = 1", "eigentransform")
-        axes.annotate(
-            label, (rate, psnr), (0, -14 if below else 7), textcoords="offset points", ha="center"
-        )
+        offset = {"csl, K = 1": (28, 3), "2ddcm": (0, -14)}.get(name, (0, 7))
+        axes.annotate(label, (rate, psnr), offset, textcoords="offset points", ha="center")
     axes.set(xscale="log", xlabel="faces a second, on one CPU thread", ylabel="PSNR in dB, ×4")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.margins(0.1, 0.13)

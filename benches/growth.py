@@ -1,10 +1,10 @@
-"""How Couplet's time and memory grow with its input, and what it takes to start."""
+"""How Couplet's time and memory grow with its input, and what Python adds."""
 
 import subprocess
 import sys
 
-from contests import Table
-from material import model, pictures, rendered
+from contests import Table, library
+from material import model, pictures
 from timing import Command, Cost, couplet, duration, header, measure, race, row
 
 
@@ -45,9 +45,9 @@ def ten_times(table: Table) -> None:
         applying("photo", pictures(1, size, ".png"), ".png") for size in ("632x474", "2000x1500")
     ]
     report("`photo`, a grey PNG of 0.3 megapixels", *race(both, table.runs))
-    stack = rendered("large.npy", "low-res", "--scale=1", "faces")
-    both = [[couplet("train", "--target", *[stack] * times, "-o", "out/m")] for times in (1, 10)]
-    report("train `csl`", *race(both, table.runs))
+    stacks = (pictures(count, "96x120") for count in (1860, 18_600))
+    both = [[couplet("train", "--target", stack, "-o", "out/m")] for stack in stacks]
+    report("train `csl`, a stack of 1,860", *race(both, table.runs))
 
 
 def start_up(table: Table) -> None:
@@ -61,3 +61,22 @@ def start_up(table: Table) -> None:
             f"couplet.load('{name}').device; print(time.perf_counter() - start)"
         )
         row(f"`{name}`", duration(race([[[sys.executable, "-c", script]]], 5)[0].seconds))
+
+
+def python_share(table: Table) -> None:
+    """The two differ by less than a shared machine varies, so this takes many turns."""
+    if table.skips("Python"):
+        return
+    header("work", "library", "Python", "share of its rate", "more time")
+    for name, count, calls in [("csl", 10_000, 3), ("face", 10_000, 1), ("face", 1, 200)]:
+        stack = pictures(count)
+        python = table.peer("time", "couplet", name, stack, "out/a", f"--calls={calls}")
+        entrants: list[list[Command]] = [
+            [[library(), "apply", name, stack, "1", str(calls)]],
+            [python],
+        ]
+        ours, through = (cost.seconds for cost in race(entrants, 5 * table.runs))
+        more = duration(through - ours) if through > ours else "none"
+        row(
+            f"`{name}`, {count:,}", duration(ours), duration(through), f"{ours / through:.0%}", more
+        )

@@ -86,7 +86,7 @@ def jobs(table: Table) -> None:
     table.job("`csl`, a folder of 10,000 in colour", "csl", colour, ["numpy"], ALIKE)
     table.job("`2ddcm`, a stack of 100,000", "2ddcm", partial(pictures, 100_000), ["numpy"])
     large = partial(pictures, 1, "4000x3000", ".png", colour=True)
-    table.job("`photo`, a PNG of 12 megapixels in colour", "photo", large, ["onnx"], ALIKE, runs=1)
+    table.job("`photo`, a PNG of 12 megapixels in colour", "photo", large, ["onnx"], ALIKE)
 
 
 def main() -> None:
@@ -109,6 +109,7 @@ def main() -> None:
         jobs(table)
         growth.ten_times(table)
         growth.start_up(table)
+        growth.python_share(table)
         # These import large libraries, which would count in every later process's memory.
         if not table.skips("Ray"):
             import on_ray
