@@ -226,7 +226,9 @@ def test_the_gil_is_released_and_threads_share_a_model():
 def test_ctrl_c_stops_work_that_would_take_minutes(call):
     np.lib.format.open_memmap("many.npy", "w+", "u1", (400_000, 30, 24)).flush()
     script = f"""
-import numpy as np, couplet
+import signal, numpy as np, couplet
+# A shell's background job inherits SIGINT as ignored, and Python then installs no handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 model = couplet.load('photo', 'cpu', threads=1)
 print(flush=True)
 try:
